@@ -1,0 +1,35 @@
+# `make` builds the three programs into bin/. Each file under mk/ adds one more job.
+
+VERSION ?= 0.1.0
+MODULE  := github.com/jobgpumonitor/jgm
+LDFLAGS := -s -w -X $(MODULE)/internal/version.Version=$(VERSION)
+
+# One set of flags for every build and test, so that they share Go's cache.
+export GOFLAGS     := -trimpath -buildvcs=false
+export CGO_ENABLED := 0
+
+.PHONY: all cli test test-cluster clean FORCE
+
+all: cli bin/jgm-collector
+
+cli: bin/jgm bin/jgm-nvml
+
+# Go knows best what is out of date, and leaves a program alone when nothing is.
+bin/jgm: FORCE
+	go build -ldflags '$(LDFLAGS)' -o $@ ./cmd/jgm
+
+bin/jgm-nvml: FORCE
+	CGO_ENABLED=1 go build -ldflags '$(LDFLAGS)' -o $@ ./cmd/jgm-nvml
+
+test: all
+	go test -timeout 20m ./...
+
+test-cluster: all
+	test/lab/slurm up
+	test/lab/oar up
+	go test -tags cluster -count 1 -timeout 20m -parallel 16 ./test/cluster/...
+
+clean:
+	rm -rf bin dist _build
+
+include $(wildcard mk/*.mk)
