@@ -11,6 +11,8 @@ var (
 	JobEnd           = key[TimeKey]("jgm.job.end_time", "When the job ended, in nanoseconds since 1970.")
 	JobCancelledBy   = key[StringKey]("jgm.job.cancelled_by", "Who cancelled the job.")
 	JobFailedNode    = key[StringKey]("jgm.job.failed_node", "The node that failed under the job.")
+	JobSuspended     = key[BoolKey]("jgm.job.suspended", "The job counts as running, but the scheduler has stopped its processes.")
+	JobUsagePartial  = key[BoolKey]("jgm.job.usage_partial", "Accounting missed some of the job's CPU time and memory: a step was killed, or a node ran no step.")
 	JobSteps         = key[ListKey]("jgm.job.steps", "The job's steps, each a map of `jgm.job.step`, `jgm.job.step.name`, `jgm.job.outcome`, `jgm.job.node_list`, `jgm.job.end_time` and the exit status.")
 	StepName         = key[StringKey]("jgm.job.step.name", "The step's name.")
 )
@@ -38,4 +40,4 @@ const (
 // EventSchedulerState is the scheduler's word on a job. A later one replaces an earlier one.
 var EventSchedulerState = event("jgm.scheduler.state", "The scheduler's view of the job changed. CPU time and peak memory come from its accounting.", jobKeys(
 	JobState, JobOutcome, JobNativeState, JobReason, JobSubmit, JobExpectedStart, JobEnd, JobCancelledBy,
-	JobFailedNode, JobSteps, ExitCode, SignalName, SignalNum, CPUSeconds, MemoryPeak)...)
+	JobFailedNode, JobSuspended, JobUsagePartial, JobSteps, ExitCode, SignalName, SignalNum, CPUSeconds, MemoryPeak)...)
