@@ -31,9 +31,11 @@ type Config struct {
 	Token string `json:"token,omitempty"`
 	// Headers go with every request to URL.
 	Headers map[string]string `json:"headers,omitempty"`
+	// Signals lists which of logs, metrics and traces URL takes. Empty means all.
+	Signals []string `json:"signals,omitempty"`
 	// Notify lists the channels that get messages.
 	Notify []string `json:"notify,omitempty"`
-	// Alerts holds thresholds by name, as the user typed them.
+	// Alerts holds thresholds by name, as the user typed them. Read it through Thresholds.
 	Alerts map[string]string `json:"alerts,omitempty"`
 }
 
