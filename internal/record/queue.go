@@ -54,7 +54,7 @@ const (
 )
 
 // laneBytes is the most memory that a lane takes while storage does not answer.
-var laneBytes = [lanes]int{vital: 2 << 20, routine: 4 << 20, console: 4 << 20}
+var laneBytes = [lanes]int{vital: 2 << 20, routine: 4 << 20, console: 8 << 20}
 
 func laneOf(name string) lane {
 	switch name {

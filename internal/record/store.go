@@ -19,7 +19,7 @@ import (
 
 const (
 	// flushDelay is how long a record waits for others to share its line.
-	flushDelay = time.Second
+	flushDelay = 500 * time.Millisecond
 	// retryDelay is the wait after a failed append.
 	retryDelay = 2 * time.Second
 	// hungAfter is how long one append may take before the user is told.
