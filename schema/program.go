@@ -6,6 +6,7 @@ var (
 	ExceptionMessage = key[StringKey]("exception.message", "The exception's message.")
 	ExceptionStack   = key[StringKey]("exception.stacktrace", "The traceback, with the chain of causes.")
 	ExceptionOrigin  = key[StringKey]("jgm.exception.origin", "Where it went uncaught: `main`, `thread` or `worker`. Only `main` ends its program.")
+	ExceptionLocals  = key[MapKey]("jgm.exception.locals", "The variables of the innermost frames, masked. Only under `JGM_CAPTURE_LOCALS`.")
 	Thread           = key[StringKey]("thread.name", "The thread.")
 	Logger           = key[StringKey]("jgm.logger.name", "The name of the `logging` logger.")
 	CodeFile         = key[StringKey]("code.file.path", "The source file.")
@@ -30,6 +31,9 @@ var (
 	StackReason = key[StringKey]("jgm.stack.reason", "`crash`, `hang` or `request`.")
 	Stack       = key[StringKey]("code.stacktrace", "Every thread's stack, as Python's faulthandler prints it.")
 
+	RuntimeVersion  = key[StringKey]("process.runtime.version", "The version of Python.")
+	Executable      = key[StringKey]("process.executable.path", "The Python interpreter.")
+	Packages        = key[MapKey]("jgm.python.packages", "The versions of the main ML packages that are installed, by name.")
 	PythonProcesses = key[IntKey]("jgm.python.processes", "Pythons that loaded the hook. 0 means that none ran, or that `-I`, `-E` or `-S` kept it out.")
 )
 
@@ -49,10 +53,11 @@ const (
 
 // Events of a program.
 var (
-	EventLog = event("jgm.log", "A record of Python's `logging`.",
+	EventPython = event("jgm.python", "A Python started. Each installation is described once per command.", RuntimeVersion, Executable, Packages)
+	EventLog    = event("jgm.log", "A record of Python's `logging`. The logger `jgm` says why a program's messages were refused.",
 		Logger, CodeFile, CodeLine, Thread, ExceptionType, ExceptionMessage, ExceptionStack)
 	EventException = event("jgm.exception", "An exception that nothing caught.",
-		ExceptionType, ExceptionMessage, ExceptionStack, ExceptionOrigin, Thread)
+		ExceptionType, ExceptionMessage, ExceptionStack, ExceptionOrigin, ExceptionLocals, Thread)
 	EventProgress = event("jgm.progress", "The state of a progress bar.",
 		ProgressID, ProgressName, ProgressN, ProgressTotal, ProgressUnit, ProgressRate, ProgressETA,
 		ProgressSlack, ProgressDepth, ProgressDone, Elapsed, Values)

@@ -1,0 +1,141 @@
+"""Lets a program tell jgm how it is doing.
+
+    import jobgpumonitor
+
+    with jobgpumonitor.stage("train"):
+        jobgpumonitor.log(loss=0.12, step=10)
+
+Nothing here blocks or raises, and with monitoring off nothing is done.
+"""
+
+# Every Python of a job loads this file, _link and _hooks before its first line.
+# They import nothing that is slow to load, and leave rare work to other modules.
+from __future__ import annotations
+
+from time import time_ns
+
+from . import _link
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+__all__ = ["emit", "finish", "log", "stage", "watch"]
+
+_MAX_TEMPLATES = 256
+_templates: dict[tuple[Any, ...], bytes] = {}
+_only_plain = {float, int}.issuperset
+
+
+def log(values: Mapping[str, Any] | None = None, /, step: Any = None, **named: Any) -> None:
+    """Record numbers by name: `log(loss=0.12, step=10)` or `log({"val/acc": 0.9})`.
+
+    numpy and torch scalars count as numbers, NaN and infinity are kept, and a
+    nested dict gives dotted names. Anything else is left out.
+    """
+    try:
+        if not _link.talking and not _link.may_talk():
+            return
+        if values is not None:
+            named = {**values, **named}
+            step = named.pop("step", step)
+        if not _only_plain(map(type, named.values())):
+            from ._numbers import numbers
+
+            named = numbers(named)
+        names = tuple(named)
+        template = _templates.get(names) or _template(names)
+        if step is None:
+            step = b"null"
+        elif type(step) is int:
+            step = b"%d" % step
+        else:
+            from ._numbers import whole
+
+            step = whole(step)
+        _link.send_line(template % (time_ns(), step, *named.values()))
+    except Exception:
+        pass
+
+
+def _template(names: tuple[Any, ...]) -> bytes:
+    if len(_templates) >= _MAX_TEMPLATES:
+        _templates.clear()
+    # The numbers go in quotes because JSON has no nan or inf.
+    members = b",".join(_link.encode(str(n)).replace(b"%", b"%%") + b':"%a"' for n in names)
+    template = b'{"type":"values","time_ns":%d,"step":%b,"values":{' + members + b"}}\n"
+    _templates[names] = template
+    return template
+
+
+def emit(type: str, /, **fields: Any) -> None:
+    """Record the event `jgm.custom.<type>`: `emit("checkpoint", path=path)`.
+
+    `emit("stage", name="eval")` begins a stage that lasts until the next one.
+    """
+    try:
+        if type != "stage":
+            _link.send("event", name=str(type), fields=fields)
+        elif _link.may_talk():
+            name, done = fields.pop("name", ""), fields.pop("done", False)
+            _link.send("stage", name=str(name), done=bool(done), fields=fields)
+    except Exception:
+        pass
+
+
+class stage:
+    """A named part of the program, which becomes a span: `with stage("eval"):`.
+
+    Stages nest. `@stage("eval")` makes one of each call of a function.
+    """
+
+    def __init__(self, name: str, /, **fields: Any) -> None:
+        self._name = name
+        self._fields = fields
+        self._open: list[int] = []
+
+    def __enter__(self) -> None:
+        self._open.append(_link.next_id())
+        if _link.may_talk():
+            _link.send("stage", id=self._open[-1], name=str(self._name), fields=self._fields)
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: object) -> None:
+        ordinary = kind is GeneratorExit or (isinstance(error, SystemExit) and not error.code)
+        failure = None if kind is None or ordinary else kind.__name__
+        id = self._open.pop()
+        if _link.talking:
+            _link.send("stage", id=id, done=True, error=failure)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        from functools import wraps
+
+        @wraps(function)
+        def staged(*args: Any, **kwargs: Any) -> Any:
+            with stage(self._name, **self._fields):
+                return function(*args, **kwargs)
+
+        return staged
+
+
+def watch(name: str | None = None) -> bool:
+    """Start recording this process, and return whether it is being recorded.
+
+    Outside `jgm run` this starts `jgm` beside the process. `name` names the run.
+    """
+    try:
+        from . import _beside
+
+        return _beside.watch(name)
+    except Exception:
+        return False
+
+
+def finish(code: int = 0) -> None:
+    """End the run that `watch()` began, with an exit code. Under `jgm run`, do nothing."""
+    try:
+        from . import _beside
+
+        _beside.finish(int(code))
+    except Exception:
+        pass
