@@ -82,3 +82,12 @@ func countTasks(list string) int {
 	}
 	return n
 }
+
+func hasTask(list string, task int) bool {
+	for r := range taskRanges(list) {
+		if r.first <= task && task <= r.last && (task-r.first)%r.step == 0 {
+			return true
+		}
+	}
+	return false
+}

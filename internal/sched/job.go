@@ -26,6 +26,8 @@ type Job struct {
 	Allocation
 	Array       Array
 	Reservation string
+	// Required lists the nodes that a waiting job insists on, as a host list.
+	Required string
 
 	State       string // schema.StatePending, StateRunning or StateEnded
 	Outcome     string // one of schema's outcomes, once it has ended
@@ -40,6 +42,7 @@ type Job struct {
 	FailedNode   string
 	Exit         Exit
 
+	// Submit moves on with each requeue, and is not known while one is under way.
 	Submit        time.Time
 	ExpectedStart time.Time
 	Start         time.Time // zero for a job that never started
@@ -51,7 +54,8 @@ type Job struct {
 	Stderr  string
 	WorkDir string
 
-	// Accounted marks a record from accounting: the scheduler's last word.
+	// Accounted marks the scheduler's last word: accounting has the end of the
+	// job and of all its steps.
 	Accounted bool
 	Steps     []Step
 	Usage     Usage
@@ -95,6 +99,12 @@ type Exit struct {
 	Code   *int
 	Signal int
 }
+
+// The names of the steps that jgm adds to others' jobs. They are no part of the job.
+const (
+	MonitorStep = "jgm-monitor"
+	AttachStep  = "jgm-attach"
+)
 
 // Step is one of a job's steps.
 type Step struct {

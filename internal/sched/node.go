@@ -81,3 +81,14 @@ type Reservation struct {
 func (r *Reservation) Active(now time.Time) bool {
 	return !now.Before(r.Start) && (r.End.IsZero() || now.Before(r.End))
 }
+
+// StateByUse returns idle, mixed or allocated, by the CPUs in use.
+func (n *Node) StateByUse() string {
+	switch {
+	case n.CPUsUsed == 0:
+		return schema.NodeIdle
+	case n.CPUsUsed < n.CPUs:
+		return schema.NodeMixed
+	}
+	return schema.NodeAllocated
+}

@@ -28,7 +28,7 @@ var kinds = []struct {
 	fromEnv func(sched.Env) (sched.Placement, bool)
 	open    func(sched.Runner) sched.Scheduler
 }{
-	{slurm.Name, "squeue", slurm.FromEnv, nil},
+	{slurm.Name, "squeue", slurm.FromEnv, slurm.New},
 	{oar.Name, "oarstat", oar.FromEnv, nil},
 	{lsf.Name, "bjobs", lsf.FromEnv, nil},
 	{pbs.Name, "pbsnodes", pbs.FromEnv, nil},

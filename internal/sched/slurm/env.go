@@ -71,8 +71,11 @@ func clusterName(name string) string {
 func stepFromEnv(env sched.Env, p *sched.Placement) {
 	step := env.First("SLURM_STEP_ID", "SLURM_STEPID")
 	n, err := strconv.ParseUint(step, 10, 32)
+	// A job submitted from inside a step inherits that step's variables.
+	hosts, _ := sched.ExpandHosts(env("SLURM_STEP_NODELIST"))
+	inherited := len(hosts) > 0 && !slices.Contains(hosts, p.Node) && env("SLURM_HET_SIZE") == ""
 	switch {
-	case step == "" && p.Node != "":
+	case p.Node != "" && (step == "" || inherited):
 		p.Step = "batch" // whose SLURM_PROCID=0 is no rank
 	case err != nil || n >= firstNamedStep:
 		p.Step = namedSteps[step]
