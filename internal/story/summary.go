@@ -145,6 +145,9 @@ type Verdict struct {
 	Traceback string `json:"traceback,omitempty"`
 	// Final tells that the scheduler has spoken, or that there is none.
 	Final bool `json:"final"`
+
+	// use tells apart the jobs that have had one id.
+	use int
 }
 
 // ID differs between two verdicts of a run exactly when one corrects the other.
@@ -152,6 +155,9 @@ func (v Verdict) ID() string {
 	id := "verdict/" + string(v.Cause) + "/" + strconv.FormatBool(v.Final)
 	if v.Rank != nil {
 		id += "/" + strconv.FormatInt(*v.Rank, 10)
+	}
+	if v.use > 0 {
+		id += "#" + strconv.Itoa(v.use)
 	}
 	return id
 }
@@ -187,6 +193,9 @@ type Alert struct {
 	GPU    string `json:"gpu_uuid,omitempty"`
 	// Stack is, in a hang, the stack of the rank that differs, or the one that all share.
 	Stack string `json:"stack,omitempty"`
+
+	// standing tells that there was no recovery, whether or not the run goes on.
+	standing bool
 }
 
 // AdviceKind is what a piece of advice is about.
