@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func outsideCommands() []*cobra.Command { return nil }
+func outsideCommands() []*cobra.Command {
+	return []*cobra.Command{attachCommand(), poolCommand(), serveCommand()}
+}

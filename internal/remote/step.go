@@ -17,8 +17,6 @@ type Step struct {
 	Node string
 	// Name is what squeue and sacct call the step.
 	Name string
-	// Dir is where the command starts. Empty means the caller's directory.
-	Dir string
 }
 
 // Command implements Route.
@@ -41,9 +39,7 @@ func (s Step) srun(ctx context.Context, argv []string, options ...string) *exec.
 		// leaves the job's memory to its own steps.
 		"--overlap", "--whole", "--mem=0", "--nodes=1", "--ntasks=1",
 		"--mpi=none", "--cpu-bind=none", "--quiet",
-	}
-	if s.Dir != "" {
-		args = append(args, "--chdir="+s.Dir)
+		"--chdir=/", // the node may not have the caller's directory
 	}
 	// srun reads a lone ":" as the start of another heterogeneous component.
 	cmd := exec.CommandContext(ctx, "srun", slices.Concat(args, options, []string{"/bin/sh", "-c", loginLine(argv)})...)
