@@ -1,0 +1,5 @@
+"""Importing this module starts recording the process, as `watch()` does."""
+
+from . import watch
+
+watch()
