@@ -2,6 +2,8 @@ package otlpsink
 
 import (
 	"iter"
+	"testing"
+	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/plog"
@@ -100,6 +102,20 @@ func events(logs plog.Logs) iter.Seq[Event] {
 					}
 				}
 			}
+		}
+	}
+}
+
+// Wait waits until so many different sequence numbers have been accepted.
+func (s *Sink) Wait(t testing.TB, unique int) Tally {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		tally := s.Tally()
+		if tally.Unique >= unique {
+			return tally
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waited for %d events, and got %+v", unique, tally.Count)
 		}
 	}
 }
