@@ -10,6 +10,7 @@ var (
 	ProcessName = key[StringKey]("process.executable.name", "The program's name; processes of one name are added up.")
 	Direction   = key[StringKey]("disk.io.direction", "`read` or `write`.")
 	Path        = key[StringKey]("jgm.disk.path", "A directory that the job writes to.")
+	PeakSource  = key[StringKey]("jgm.memory.peak.source", "`kernel`, the cgroup's own high-water mark less its cache, or `sampled`, which can miss a spike of several processes.")
 	UsageScope  = key[StringKey]("jgm.usage.scope", "What was measured: `job`, all of the job on this node, or `command`, one process tree. Commands add up; a job is counted once per node.")
 )
 
@@ -17,6 +18,12 @@ var (
 const (
 	ScopeJob     = "job"
 	ScopeCommand = "command"
+)
+
+// Values of PeakSource.
+const (
+	PeakKernel  = "kernel"
+	PeakSampled = "sampled"
 )
 
 // Metrics of the job's GPUs.
@@ -41,7 +48,7 @@ var (
 	MetricCPULimit    = metric("jgm.cpu.limit", Gauge, "{cpu}", "CPUs that the job may use on this node.")
 	MetricMemory      = metric("process.memory.usage", UpDown, "By", "Memory in use, without cache that can be reclaimed.", UsageScope)
 	MetricMemoryLimit = metric("jgm.memory.limit", Gauge, "By", "The tightest memory limit. Absent when there is none.")
-	MetricMemoryPeak  = metric("jgm.memory.peak", Gauge, "By", "The most memory in use so far, without cache that can be reclaimed.", UsageScope)
+	MetricMemoryPeak  = metric("jgm.memory.peak", Gauge, "By", "The most memory in use so far, without cache that can be reclaimed.", UsageScope, PeakSource)
 	MetricOOMKills    = metric("jgm.memory.oom_kills", Counter, "{process}", "Processes killed for memory since the writer began to sample.")
 	MetricDiskIO      = metric("process.disk.io", Counter, "By", "Bytes read and written.", Direction, UsageScope)
 	MetricThreads     = metric("process.thread.count", UpDown, "{thread}", "Threads.", UsageScope)
