@@ -26,6 +26,11 @@ __all__ = ["emit", "finish", "log", "stage", "watch"]
 _MAX_TEMPLATES = 256
 _templates: dict[tuple[Any, ...], bytes] = {}
 _only_plain = {float, int}.issuperset
+# For each type of message: the fields that are its members, and the member that takes the rest.
+_OWN_MEMBERS = {
+    "stage": (("name", "done", "error"), "fields"),
+    "progress": (("name", "n", "total", "unit", "done"), "values"),
+}
 
 
 def log(values: Mapping[str, Any] | None = None, /, step: Any = None, **named: Any) -> None:
@@ -72,14 +77,19 @@ def _template(names: tuple[Any, ...]) -> bytes:
 def emit(type: str, /, **fields: Any) -> None:
     """Record the event `jgm.custom.<type>`: `emit("checkpoint", path=path)`.
 
-    `emit("stage", name="eval")` begins a stage that lasts until the next one.
+    Three types mean what they do to `jgm emit`: `emit("stage", name="eval")` begins
+    a stage that lasts until the next, `emit("progress", n=3, total=10)` moves a bar,
+    and `emit("values", ...)` is `log(...)`.
     """
     try:
-        if type != "stage":
+        if type == "values":
+            log(fields)
+        elif type not in _OWN_MEMBERS:
             _link.send("event", name=str(type), fields=fields)
         elif _link.may_talk():
-            name, done = fields.pop("name", ""), fields.pop("done", False)
-            _link.send("stage", name=str(name), done=bool(done), fields=fields)
+            own, rest = _OWN_MEMBERS[type]
+            members = {name: fields.pop(name) for name in own if name in fields}
+            _link.send(type, **members, **{rest: fields})
     except Exception:
         pass
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 import traceback
 from types import ModuleType
 from typing import Any
