@@ -21,3 +21,6 @@ _build/jaeger: tools/jaeger/go.mod
 test-backends: all backends
 	test/lab/slurm up
 	go test -tags backends -count 1 -timeout 20m ./test/e2e/...
+
+dashboards:
+	go run -C tools/dashboards . $(CURDIR)/deploy/grafana/dashboards

@@ -19,10 +19,13 @@ type bar struct {
 
 func (b *bars) caption() string { return b.title }
 
+const barsTop, barPitch = 32, 24
+
+func (b *bars) height() int { return barsTop + len(b.rows)*barPitch + 10 }
+
 func (b *bars) draw(c canvas) {
-	const left, right, top = 170 * zoom, (panelWidth - 120) * zoom, 34 * zoom
+	const left, right, top, pitch = 170 * zoom, (panelWidth - 120) * zoom, barsTop * zoom, barPitch * zoom
 	c.title(b.title)
-	pitch := min((panelHeight*zoom-top-10*zoom)/len(b.rows), 30*zoom)
 	for i, row := range b.rows {
 		middle := top + i*pitch + pitch/2
 		track := chartdraw.Box{Left: left, Right: right, Top: middle - pitch/3, Bottom: middle + pitch/3}

@@ -34,6 +34,7 @@ func seriesColor(i int) drawing.Color { return rgb(palette[i%len(palette)]) }
 // panel is one picture of the report.
 type panel interface {
 	caption() string
+	height() int
 	draw(canvas)
 }
 
@@ -57,13 +58,13 @@ func (c canvas) image() (image.Image, error) {
 }
 
 func writeSVG(w io.Writer, p panel) error {
-	c := newCanvas(chartdraw.SVG, panelWidth, panelHeight)
+	c := newCanvas(chartdraw.SVG, panelWidth, p.height())
 	p.draw(c)
 	return c.Save(w)
 }
 
 func imageOf(p panel) (image.Image, error) {
-	c := newCanvas(chartdraw.PNG, panelWidth, panelHeight)
+	c := newCanvas(chartdraw.PNG, panelWidth, p.height())
 	p.draw(c)
 	return c.image()
 }

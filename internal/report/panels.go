@@ -117,7 +117,7 @@ func overview(runs []Run) []Run {
 // overviewPanels compares runs: by their GPUs, or else by CPUs and memory.
 func overviewPanels(runs []Run) []panel {
 	use, memory := &timeline{title: "GPU utilisation", unit: unitShare}, &timeline{title: "GPU memory, fullest card", unit: unitBytes}
-	meanUse, peakMemory := &bars{title: "Mean GPU utilisation"}, &bars{title: "Peak GPU memory, of the card's"}
+	meanUse, peakMemory := &bars{title: "Mean GPU utilisation"}, &bars{title: "Peak GPU memory"}
 	if len(runs[0].GPUs) == 0 {
 		use.title, use.unit, memory.title = "Busy CPUs", unitAmount, "Memory"
 		meanUse.title, peakMemory.title = "Busy CPUs, of those allocated", "Peak memory, of the limit"

@@ -6,6 +6,7 @@ import (
 	"image/draw"
 	"image/png"
 	"io"
+	"slices"
 
 	"github.com/go-analyze/charts/chartdraw"
 )
@@ -18,7 +19,7 @@ type sheet struct {
 
 const headingHeight = 62
 
-func (s sheet) height() int { return headingHeight + (len(s.panels)+1)/2*panelHeight }
+func rowHeight(row []panel) int { return max(row[0].height(), row[len(row)-1].height()) }
 
 func (s sheet) heading() (image.Image, error) {
 	const left, room = 12 * zoom, (2*panelWidth - 24) * zoom
@@ -31,7 +32,10 @@ func (s sheet) heading() (image.Image, error) {
 func writePNG(w io.Writer, sheets []sheet) error {
 	height := 0
 	for _, s := range sheets {
-		height += s.height()
+		height += headingHeight
+		for row := range slices.Chunk(s.panels, 2) {
+			height += rowHeight(row)
+		}
 	}
 	picture := image.NewRGBA(image.Rect(0, 0, 2*panelWidth*zoom, height*zoom))
 	draw.Draw(picture, picture.Rect, image.White, image.Point{}, draw.Src)
@@ -45,14 +49,17 @@ func writePNG(w io.Writer, sheets []sheet) error {
 			return err
 		}
 		paste(heading, 0, top)
-		for i, p := range s.panels {
-			part, err := imageOf(p)
-			if err != nil {
-				return err
+		top += headingHeight
+		for row := range slices.Chunk(s.panels, 2) {
+			for column, p := range row {
+				part, err := imageOf(p)
+				if err != nil {
+					return err
+				}
+				paste(part, column*panelWidth, top)
 			}
-			paste(part, i%2*panelWidth, top+headingHeight+i/2*panelHeight)
+			top += rowHeight(row)
 		}
-		top += s.height()
 	}
 	return (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(w, picture)
 }
@@ -63,7 +70,7 @@ const maxAttempts = 4
 func jobSheets(attempts []Run) []sheet {
 	var sheets []sheet
 	for _, r := range attempts[max(len(attempts)-maxAttempts, 0):] {
-		s := sheet{"Job " + runName(r.Summary) + "  " + r.Name, headline(r.Summary), runPanels(r.Summary)}
+		s := sheet{"Job " + runName(r.Summary) + " · " + r.Name, headline(r.Summary), runPanels(r.Summary)}
 		if len(s.panels) == 0 {
 			s.subtitle += " " + nothingMeasured
 		}

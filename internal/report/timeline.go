@@ -72,6 +72,8 @@ func gapBefore(points []story.Point, i int) bool {
 
 func (t *timeline) caption() string { return t.title }
 
+func (t *timeline) height() int { return panelHeight }
+
 func (t *timeline) axis() (a axis, showLimit bool) {
 	low, high := math.Inf(1), math.Inf(-1)
 	for _, l := range t.lines {
@@ -94,7 +96,9 @@ func (t *timeline) draw(c canvas) {
 	up, showLimit := t.axis()
 	xs := &chartdraw.ContinuousRange{Max: across.high, Domain: box.Width()}
 	ys := &chartdraw.ContinuousRange{Min: up.low, Max: up.high, Domain: box.Height()}
-	x := func(at time.Time) int { return box.Left + xs.Translate(min(max(at.Sub(t.start).Seconds(), 0), across.high)) }
+	x := func(at time.Time) int {
+		return box.Left + xs.Translate(min(max(at.Sub(t.start).Seconds(), 0), across.high))
+	}
 
 	t.drawLegend(c, c.title(t.title))
 	t.drawStages(c, box, x)
