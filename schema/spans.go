@@ -14,3 +14,6 @@ var (
 	SpanStage    = span("stage", "A stage that the program named, under its command.", Fields, Rank, ErrorType, Unfinished)
 	SpanProgress = span("progress", "A long progress bar, under its command or stage.", ProgressN, ProgressTotal, Rank, Unfinished)
 )
+
+// Backfill marks what the watcher derives about the time before it first ran.
+var Backfill = key[BoolKey]("jgm.backfill", "The record is about something that happened before the watcher's first start, and is no news.")

@@ -52,7 +52,7 @@ func (f *Follower) expand(pattern string, first bool) []*directory {
 	const wildcards = `*?[`
 	matches, tail := []string{filepath.Clean(pattern)}, ""
 	last := strings.LastIndexAny(matches[0], wildcards)
-	if _, err := filepath.Match(pattern, ""); err != nil || f.cfg.Only != nil {
+	if !f.cfg.Globs {
 		last = -1
 	}
 	if last >= 0 {

@@ -88,9 +88,10 @@ const (
 
 // Config says what to follow and where it goes. Dirs and Store are required.
 type Config struct {
-	// Dirs are directories that hold runs/, or globs for them. A link is
-	// followed only if it is named outright.
-	Dirs []string
+	// Dirs are directories that hold runs/. With Globs they may have wildcards,
+	// and a link that one of those matches is not followed.
+	Dirs  []string
+	Globs bool
 	// Only limits the follower to one run.
 	Only *schema.RunID
 	// Shard limits what goes to the sink. With Observe set, the other shards'
@@ -220,17 +221,21 @@ func (f *Follower) Once(ctx context.Context) (left bool, err error) {
 	return left || err != nil, err
 }
 
-// Listed reports whether every run that the user had begun by t has been
-// found, and given to Observe. The user "" stands for anyone.
-func (f *Follower) Listed(user string, t time.Time) bool {
+// Listed returns a time such that every run that the user had begun by then
+// has been found, and given to Observe. The user "" stands for anyone.
+func (f *Follower) Listed(user string) time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.globbed < len(f.cfg.Dirs) {
+		return time.Time{}
+	}
+	listed := time.Now()
 	for _, d := range f.dirs {
-		if d.listed.Before(t) && (user == "" || len(f.dirs) == 1 || d.users[user]) {
-			return false
+		if user == "" || len(f.dirs) == 1 || d.users[user] {
+			listed = earlier(listed, d.listed)
 		}
 	}
-	return f.globbed == len(f.cfg.Dirs)
+	return listed
 }
 
 // Stats may be called at any time.
