@@ -20,7 +20,7 @@ func (j *Job) Inherit(earlier *Job) {
 	j.WorkDir = cmp.Or(j.WorkDir, earlier.WorkDir)
 	j.Tasks = cmp.Or(earlier.Tasks, j.Tasks)
 	j.TimeLimit = cmp.Or(j.TimeLimit, earlier.TimeLimit)
-	j.Array.Size = cmp.Or(j.Array.Size, earlier.Array.Size)
+	j.Array = cmp.Or(j.Array, earlier.Array)
 	j.Name = cmp.Or(earlier.Name, j.Name) // accounting mangles what is not Latin-1
 	// Older releases of sacct print an exit code without its top bit: 139 as 11.
 	if j.Exit.Code != nil && earlier.Exit.Code != nil && *earlier.Exit.Code == *j.Exit.Code+128 {
@@ -145,4 +145,17 @@ func Found(id string, jobs []Job, errs ...error) ([]Job, error) {
 		return nil, err
 	}
 	return nil, fmt.Errorf("job %s: %w", id, ErrNoSuchJob)
+}
+
+// Keep narrows a listing to a filter, for commands that cannot.
+func (l Listing) Keep(f Filter) Listing {
+	l.Jobs = slices.DeleteFunc(l.Jobs, func(j Job) bool { return f.User != "" && j.User != f.User })
+	return l
+}
+
+// Ended narrows a listing to the jobs that ended at or after since.
+func (l Listing) Ended(since time.Time) Listing {
+	since = since.Truncate(time.Second)
+	l.Jobs = slices.DeleteFunc(l.Jobs, func(j Job) bool { return j.State != schema.StateEnded || j.End.Before(since) })
+	return l
 }

@@ -66,3 +66,12 @@ var (
 	ErrNoAccounting = errors.New("the scheduler keeps no history of ended jobs")
 	ErrNoSuchJob    = errors.New("the scheduler knows no such job")
 )
+
+// Unsupported is an error that matches errors.ErrUnsupported, and tells the
+// user what is missing.
+type Unsupported string
+
+func (u Unsupported) Error() string { return string(u) }
+
+// Is reports whether target is errors.ErrUnsupported.
+func (Unsupported) Is(target error) bool { return target == errors.ErrUnsupported }

@@ -29,9 +29,9 @@ var kinds = []struct {
 	open    func(sched.Runner) sched.Scheduler
 }{
 	{slurm.Name, "squeue", slurm.FromEnv, slurm.New},
-	{oar.Name, "oarstat", oar.FromEnv, nil},
-	{lsf.Name, "bjobs", lsf.FromEnv, nil},
-	{pbs.Name, "pbsnodes", pbs.FromEnv, nil},
+	{oar.Name, "oarstat", oar.FromEnv, oar.New},
+	{lsf.Name, "bjobs", lsf.FromEnv, lsf.New},
+	{pbs.Name, "pbsnodes", pbs.FromEnv, pbs.New},
 }
 
 // Kinds lists the names that Open takes.
@@ -66,7 +66,7 @@ func Open(name string, opts Options) (sched.Scheduler, error) {
 	}
 	var missing []string
 	for _, kind := range kinds {
-		if name != Auto && name != kind.name || kind.open == nil {
+		if name != Auto && name != kind.name {
 			continue
 		}
 		if _, err := exec.LookPath(kind.command); err == nil {

@@ -1,4 +1,3 @@
-// Package lsf reads IBM Spectrum LSF 10.1 through the JSON output of its commands.
 package lsf
 
 import (

@@ -1,4 +1,3 @@
-// Package oar reads OAR 2 through the JSON output of its commands.
 package oar
 
 import (

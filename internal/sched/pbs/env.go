@@ -1,4 +1,3 @@
-// Package pbs reads PBS Professional, OpenPBS and Torque.
 package pbs
 
 import (

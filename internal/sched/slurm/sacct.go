@@ -76,10 +76,7 @@ func (s *scheduler) Accounting(ctx context.Context, f sched.Filter, since time.T
 		return sched.Listing{}, err
 	}
 	numberAttempts(list.Jobs, earlier)
-	list.Jobs = slices.DeleteFunc(list.Jobs, func(j sched.Job) bool {
-		return j.State != schema.StateEnded || j.End.Before(since.Truncate(time.Second))
-	})
-	return list, nil
+	return list.Ended(since), nil
 }
 
 func (s *scheduler) sacct(ctx context.Context, selection ...string) (sched.Listing, error) {

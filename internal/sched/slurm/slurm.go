@@ -3,6 +3,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -60,11 +61,16 @@ func (s *scheduler) Job(ctx context.Context, id string) ([]sched.Job, error) {
 	if _, ok := setID(&named, id, "0"); !ok || named.Array.Folded != "" {
 		return sched.Found(id, nil)
 	}
-	queue, errQueue := s.squeue(ctx, "--jobs="+id)
+	// Tasks that wait, or were cancelled waiting, go by their array's id alone.
+	selection := "--jobs=" + cmp.Or(named.Array.ID, id)
+	queue, errQueue := s.squeue(ctx, selection)
 	if sched.Said(errQueue, "Invalid job id") {
 		errQueue = nil
 	}
 	ended, errEnded := s.sacct(ctx, "--jobs="+id)
+	if errEnded == nil && len(ended.Jobs) == 0 && named.Array.ID != "" {
+		ended, errEnded = s.sacct(ctx, "--allocations", selection)
+	}
 	numberAttempts(ended.Jobs, nil)
 	jobs := sched.Merge(queue.Jobs, latestUse(ended.Jobs, queue.Jobs))
 	if queue.Unreadable+ended.Unreadable > 0 {
