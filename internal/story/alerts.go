@@ -128,7 +128,7 @@ func barName(name string) string {
 }
 
 func (r *run) silenceAlerts() {
-	if r.s.Job.State != schema.StateRunning || r.s.State != schema.StateRunning || len(r.commands) == 0 {
+	if r.s.Job.State != schema.StateRunning || r.s.State != schema.StateRunning || r.s.Job.Suspended {
 		return
 	}
 	// One alert for a node, while none of its commands speaks.
@@ -145,7 +145,7 @@ func (r *run) silenceAlerts() {
 		}
 		r.raise(Alert{
 			Kind: AlertSilent, Time: w.last.add(r.patience(w)).time(), Host: host,
-			Summary: fmt.Sprintf("No heartbeat%s for %s, though the scheduler says that the job is running: the node or its storage may be stuck, or the job suspended",
+			Summary: fmt.Sprintf("No heartbeat%s for %s, though the scheduler says that the job is running: the node or its storage may be stuck",
 				strings.Replace(onHost(host), " on ", " from ", 1), lasting(r.now.since(w.last))),
 		}, host, spell{episode: episode{interval: interval{w.last, r.now}, open: true}})
 	}

@@ -70,6 +70,14 @@ func (f *Fold) Summaries(now time.Time) []*Summary {
 	return all
 }
 
+// Gone says that a writer's process seems to be no more, so that one missed
+// heartbeat is enough to believe it.
+func (f *Fold) Gone(writer string) {
+	if w := f.writers[writer]; w != nil {
+		w.gone = true
+	}
+}
+
 // instant is a time in nanoseconds since 1970; 0 is unknown.
 type instant int64
 
@@ -139,6 +147,7 @@ type writer struct {
 	id, host    string
 	rank        *int64
 	first, last instant
+	gone        bool
 
 	command command
 	output  output

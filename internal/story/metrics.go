@@ -99,13 +99,6 @@ func (f *Fold) AddMetrics(metrics pmetric.Metrics) {
 	}
 }
 
-// Uses reports whether a fold looks at the metric of that name, so that a
-// reader in a hurry need not parse the others.
-func Uses(metric string) bool {
-	_, used := metricReaders[metric]
-	return used
-}
-
 func (f *Fold) addMetric(w *writer, metric pmetric.Metric) {
 	read := metricReaders[metric.Name()]
 	if read == nil {

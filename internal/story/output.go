@@ -152,7 +152,7 @@ func (f *Fold) addConsole(w *writer, e event) {
 	if _, gap := e.attrs.Get(schema.SkippedLines.Name()); gap {
 		return
 	}
-	text, rank := withoutRank(uncoloured(clip(e.body.Str(), 4*maxLine)))
+	text, rank := CutRank(uncoloured(clip(e.body.Str(), 4*maxLine)))
 	rank = cmp.Or(rank, e.rank)
 	l := line{e.moment, clip(text, maxLine), schema.Stream.Text(e.attrs) == schema.StreamStderr}
 	if strings.TrimSpace(text) == "" {
@@ -226,8 +226,8 @@ func uncoloured(text string) string {
 	}
 }
 
-// withoutRank cuts off the "[rank1]: " that PyTorch puts before a rank's errors.
-func withoutRank(text string) (string, *int64) {
+// CutRank cuts off the "[rank1]: " that PyTorch puts before a rank's errors.
+func CutRank(text string) (string, *int64) {
 	if rest, ok := strings.CutPrefix(text, "[rank"); ok {
 		number, rest, closed := strings.Cut(rest, "]:")
 		if rank, err := strconv.ParseInt(number, 10, 64); closed && err == nil {

@@ -92,6 +92,9 @@ func (r *run) unscheduled() bool { return r.word == nil && r.s.Scheduler == sche
 
 // patience is how long a writer may be quiet before it is missed.
 func (r *run) patience(w *writer) time.Duration {
+	if w.gone && w.command.interval > 0 {
+		return w.command.interval + 3*time.Second
+	}
 	return max(r.fold.opts.Thresholds.Silent, 3*w.command.interval, 3*min(w.usage.memory.gap, time.Hour))
 }
 

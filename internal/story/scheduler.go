@@ -101,8 +101,10 @@ func (f *Fold) addReport(who identity, e event) {
 		exit:        statusOf(m),
 		cancelledBy: clip(schema.JobCancelledBy.Text(m), maxName),
 		failedNode:  clip(schema.JobFailedNode.Text(m), maxName),
-		cpuSeconds:  numberOf(schema.CPUSeconds, m),
 		peak:        intOf(schema.MemoryPeak, m),
+	}
+	if !schema.JobUsagePartial.Is(m) {
+		r.cpuSeconds = numberOf(schema.CPUSeconds, m)
 	}
 	r.State = schema.JobState.Text(m)
 	if r.State != schema.StatePending && r.State != schema.StateRunning && r.State != schema.StateEnded {
@@ -110,6 +112,7 @@ func (f *Fold) addReport(who identity, e event) {
 	}
 	r.Outcome = clip(schema.JobOutcome.Text(m), maxName)
 	r.NativeState = clip(schema.JobNativeState.Text(m), maxName)
+	r.Suspended = schema.JobSuspended.Is(m)
 	r.Reason = clip(schema.JobReason.Text(m), maxLine)
 	r.Submit, r.ExpectedStart = r.submit.time(), timeOf(schema.JobExpectedStart, m).time()
 	for _, s := range schema.JobSteps.Get(m) {

@@ -68,6 +68,7 @@ type Job struct {
 	Outcome       string    `json:"outcome,omitempty"`
 	NativeState   string    `json:"native_state,omitempty"`
 	Reason        string    `json:"reason,omitempty"`
+	Suspended     bool      `json:"suspended,omitempty"`
 	Submit        time.Time `json:"submit_time,omitzero"`
 	ExpectedStart time.Time `json:"expected_start_time,omitzero"`
 	Deadline      time.Time `json:"deadline,omitzero"`

@@ -102,7 +102,7 @@ func (r *run) addAccounting(s *Summary) {
 		s.CPU.Seconds, s.CPU.Mean = r.word.cpuSeconds, new(*r.word.cpuSeconds/r.elapsed().Seconds())
 	}
 	if s.Memory.PeakBytes == nil && deref(r.word.peak) > 0 {
-		s.Memory.PeakBytes, s.Memory.FromAccounting = r.word.peak, true
+		s.Memory.PeakBytes, s.Memory.FromAccounting = new(*r.word.peak/max(deref(s.Job.Nodes), 1)), true
 	}
 }
 
