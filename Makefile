@@ -3,12 +3,16 @@
 VERSION ?= 0.1.0
 MODULE  := github.com/jobgpumonitor/jgm
 LDFLAGS := -s -w -X $(MODULE)/internal/version.Version=$(VERSION)
+# How jgm learns which signals its caller ignores or blocks; see wrapper/child/inherited.go.
+JGM_FLAGS  := -tags jgm_inherit -ldflags '$(LDFLAGS) -checklinkname=0'
+# With eager binding, one symbol that the driver lacks would stop the program at its start.
+NVML_FLAGS := -ldflags '$(LDFLAGS) -extldflags=-Wl,-z,lazy'
 
 # One set of flags for every build and test, so that they share Go's cache.
 export GOFLAGS     := -trimpath -buildvcs=false
 export CGO_ENABLED := 0
 
-.PHONY: all cli test test-cluster clean FORCE
+.PHONY: all cli test test-cluster generate clean FORCE
 
 all: cli bin/jgm-collector
 
@@ -16,10 +20,10 @@ cli: bin/jgm bin/jgm-nvml
 
 # Go knows best what is out of date, and leaves a program alone when nothing is.
 bin/jgm: FORCE
-	go build -ldflags '$(LDFLAGS)' -o $@ ./cmd/jgm
+	go build $(JGM_FLAGS) -o $@ ./cmd/jgm
 
 bin/jgm-nvml: FORCE
-	CGO_ENABLED=1 go build -ldflags '$(LDFLAGS)' -o $@ ./cmd/jgm-nvml
+	CGO_ENABLED=1 go build $(NVML_FLAGS) -o $@ ./cmd/jgm-nvml
 
 test: all
 	go test -timeout 20m ./...
@@ -28,6 +32,9 @@ test-cluster: all
 	test/lab/slurm up
 	test/lab/oar up
 	go test -tags cluster -count 1 -timeout 20m -parallel 16 ./test/cluster/...
+
+generate:
+	go run ./schema/gen
 
 clean:
 	rm -rf bin dist _build

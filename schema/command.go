@@ -66,7 +66,7 @@ var (
 		ExitCode, SignalName, SignalNum, CoreDumped, ErrorType, Elapsed, CPUSeconds, MemoryPeak, OOMKills,
 		ConsoleBytes, SkippedLines, SkippedBytes, Dropped, PythonProcesses)
 	EventHeartbeat = event("jgm.heartbeat", "The wrapper is alive. Also sent early when a span opens or the job gets stuck.",
-		Elapsed, HeartbeatInterval, OpenSpans, ConsoleBytes, Dropped, StallReason, StallSeconds)
+		Elapsed, HeartbeatInterval, OpenSpans, Dropped, StallReason, StallSeconds)
 	EventConsole = event("jgm.console", "One line of output, which is the body, or the marker of a gap.",
 		Stream, Partial, SkippedLines, SkippedBytes)
 	EventSignal = event("jgm.signal", "The wrapper received a signal.", SignalName, SignalNum, Forwarded)

@@ -73,13 +73,15 @@ func fill[T any](to pcommon.Value, items []T, set func(pcommon.Value, T)) {
 }
 
 // resource puts service.instance.id first: the Collector's file reader tells
-// files apart by their first 1,000 bytes, and skips twins.
+// files apart by their first 1,000 bytes, and skips twins. An attribute
+// without a value is left out, which is how one from the environment is unset.
 func (c converter) resource(to pcommon.Resource, from *resource.Resource) {
 	key := attribute.Key(schema.Writer)
 	if id, ok := from.Set().Value(key); ok {
 		c.attribute(to.Attributes(), attribute.KeyValue{Key: key, Value: id})
 	}
 	c.attributes(to.Attributes(), from.Attributes())
+	to.Attributes().RemoveIf(func(_ string, v pcommon.Value) bool { return v.Type() == pcommon.ValueTypeEmpty })
 }
 
 func (c converter) scope(to pcommon.InstrumentationScope, from instrumentation.Scope) {

@@ -1,6 +1,8 @@
 package otlpfile
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -41,9 +43,16 @@ func temporality(t metricdata.Temporality) pmetric.AggregationTemporality {
 	return pmetric.AggregationTemporalityCumulative
 }
 
-// numbers leaves out the start time unless asked: a gauge needs none.
+// numbers leaves out the start time unless asked: a gauge needs none. The SDK's
+// points come in random order; sorted, one line differs from the next only in
+// its numbers, which readers and compression profit from.
 func numbers[N number](c converter, to pmetric.NumberDataPointSlice, from []metricdata.DataPoint[N], withStart bool) {
-	for _, p := range from {
+	byLabels := func(a, b metricdata.DataPoint[N]) int {
+		return slices.CompareFunc(a.Attributes.ToSlice(), b.Attributes.ToSlice(), func(x, y attribute.KeyValue) int {
+			return cmp.Or(cmp.Compare(x.Key, y.Key), cmp.Compare(x.Value.String(), y.Value.String()))
+		})
+	}
+	for _, p := range slices.SortedFunc(slices.Values(from), byLabels) {
 		if !withStart {
 			p.StartTime = time.Time{}
 		}

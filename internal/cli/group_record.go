@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func recordCommands() []*cobra.Command { return nil }
+func recordCommands() []*cobra.Command {
+	return []*cobra.Command{runCommand(), besideCommand(), relayCommand()}
+}

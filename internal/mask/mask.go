@@ -33,6 +33,12 @@ func New(environ, args []string) *Masker {
 		if m.SecretName(name) {
 			m.learn(value)
 		}
+		if isHeaders(name) {
+			for header := range strings.SplitSeq(value, ",") {
+				_, text, _ := strings.Cut(header, "=")
+				m.learn(text)
+			}
+		}
 		if !strings.HasPrefix(value, "() {") { // an exported shell function is code
 			m.learnFrom(value)
 		}
@@ -79,7 +85,12 @@ func ordinary(value string) bool {
 
 // SecretName reports whether a variable or field of this name holds a secret.
 func (m *Masker) SecretName(name string) bool {
-	return judge(name) != plain || m != nil && m.names.Match(name)
+	return judge(name) != plain || isHeaders(name) || m != nil && m.names.Match(name)
+}
+
+// isHeaders knows the variables in which OpenTelemetry takes a vendor's token.
+func isHeaders(name string) bool {
+	return strings.HasPrefix(name, "OTEL_") && strings.HasSuffix(name, "_HEADERS")
 }
 
 // Text masks the secrets in s.

@@ -62,7 +62,7 @@ type Observer struct {
 // Result is how the command ended.
 type Result struct {
 	Status syscall.WaitStatus
-	CPU    time.Duration // with that of the children that it waited for
+	Usage  syscall.Rusage // with that of the children that it waited for
 	At     time.Time
 }
 
@@ -135,12 +135,12 @@ func (c *Child) reportLate(o Observer, r Result) {
 
 // Interrupted waits for a signal that would have ended the command. It is for
 // the time after Wait, when only output is left to deliver.
-func (c *Child) Interrupted() syscall.Signal {
+func (c *Child) Interrupted() {
 	for {
 		switch sig := (<-c.signals).(syscall.Signal); sig {
 		case unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM:
 			if !inheritedIgnored(sig) {
-				return sig
+				return
 			}
 		}
 	}
@@ -149,15 +149,14 @@ func (c *Child) Interrupted() syscall.Signal {
 func (c *Child) reap(changes chan<- Result) {
 	for {
 		var r Result
-		var usage syscall.Rusage
-		_, err := syscall.Wait4(c.PID, &r.Status, unix.WUNTRACED, &usage)
+		_, err := syscall.Wait4(c.PID, &r.Status, unix.WUNTRACED, &r.Usage)
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if err != nil {
 			r.Status = 255 << 8
 		}
-		r.CPU, r.At = time.Duration(usage.Utime.Nano()+usage.Stime.Nano()), time.Now()
+		r.At = time.Now()
 		if changes <- r; !r.Status.Stopped() {
 			return
 		}

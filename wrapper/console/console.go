@@ -3,9 +3,6 @@
 package console
 
 import (
-	"context"
-	"os"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -79,6 +76,9 @@ func (c *Console) tap(fd int, stream string, opts Options) (forCommand int) {
 	return p.forCommand
 }
 
+// Tapped reports whether any output is recorded.
+func (c *Console) Tapped() bool { return len(c.pumps) > 0 }
+
 // Start begins to pass output on. Call it once the command has its descriptors,
 // or has failed to start.
 func (c *Console) Start() {
@@ -102,31 +102,19 @@ func (c *Console) Resize() (changed bool) {
 	return changed
 }
 
-// Finish is for when the command has ended. It records the rest of its output,
-// as far as that can be passed on before ctx ends.
-func (c *Console) Finish(ctx context.Context) {
+// Finish is for when the command has ended. The channel is closed once all that
+// it wrote has been passed on and recorded. A slow reader holds that up, as it
+// would have held up the command.
+func (c *Console) Finish() <-chan struct{} {
 	for _, p := range c.pumps {
 		p.finish()
 	}
-	select {
-	case <-c.done:
-	case <-ctx.Done():
-	}
+	return c.done
+}
+
+// Close records what is waiting, and nothing after it.
+func (c *Console) Close() {
 	for _, p := range c.pumps {
 		p.transcript.close()
 	}
-}
-
-// Delivered is closed once all that the command wrote has been passed on. A
-// slow reader holds that up, as it would have held up the command.
-func (c *Console) Delivered() <-chan struct{} { return c.done }
-
-// Path returns the file that one of the wrapper's descriptors is open on, or "".
-func Path(fd int) string {
-	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Nlink == 0 {
-		return ""
-	}
-	path, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
-	return path
 }

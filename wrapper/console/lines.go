@@ -19,6 +19,7 @@ type pending struct {
 	text     []byte
 	cut      int64 // bytes past MaxLineBytes
 	returned bool  // a carriage return came after text
+	redrawn  bool  // text came after one
 	began    time.Time
 }
 
@@ -31,7 +32,7 @@ func (p *pending) add(b []byte) {
 			body, p.returned = body[bytes.LastIndexByte(body, '\r')+1:], true
 		}
 		if p.returned {
-			p.text, p.cut = p.text[:0], 0
+			p.text, p.cut, p.redrawn = p.text[:0], 0, true
 		}
 		keep := min(len(body), MaxLineBytes-len(p.text))
 		p.text = append(p.text, body[:keep]...)
@@ -40,6 +41,16 @@ func (p *pending) add(b []byte) {
 	if len(b) > 0 {
 		p.returned = b[len(b)-1] == '\r'
 	}
+}
+
+// stepsBack takes a newline that only undoes a move up, which is how nested
+// progress bars redraw, and reports whether it was one.
+func (p *pending) stepsBack() bool {
+	text, ok := bytes.CutSuffix(p.text, []byte("\x1b[A"))
+	if ok = ok && p.redrawn; ok {
+		p.text, p.returned = text, true
+	}
+	return ok
 }
 
 // render returns the line without escape sequences. The recorder masks whole

@@ -95,8 +95,11 @@ func (t *transcript) write(b []byte) {
 			break
 		}
 		t.line.add(b[:end])
+		if b = b[end+1:]; t.line.stepsBack() {
+			t.unshown = true
+			continue
+		}
 		t.finishLine(now)
-		b = b[end+1:]
 		// A flood is held in bulk, unparsed, up to its last line.
 		if len(t.held) > 0 {
 			last := max(bytes.LastIndexByte(b, '\n'), 0)
@@ -119,9 +122,11 @@ func (t *transcript) write(b []byte) {
 
 func (t *transcript) finishLine(now time.Time) {
 	text := t.line.render(t.masker, true)
+	if !t.line.redrawn {
+		t.totals.LastLine.Store(now.UnixNano())
+	}
 	t.line.reset()
 	t.unshown, t.shownAt, t.redrawGap = false, time.Time{}, 0
-	t.totals.LastLine.Store(now.UnixNano())
 	if len(t.held) == 0 && t.skippedLines == 0 {
 		if t.everyLine.AllowN(now, len(text)+recordBytes) {
 			t.record(text)
