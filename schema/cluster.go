@@ -2,7 +2,6 @@ package schema
 
 // Attributes of the cluster's metrics.
 var (
-	NodeName        = key[StringKey]("jgm.node.name", "The node, by the scheduler's name for it.")
 	NodeState       = key[StringKey]("jgm.node.state", "`idle`, `mixed`, `allocated`, `drain`, `reserved`, `down` or `unknown`.")
 	ResourceState   = key[StringKey]("jgm.resource.state", "`allocated` to jobs, `free` for a new job now, or `unavailable`: unused, but down, drained, reserved or on a node with no CPU or memory left.")
 	ResourceKind    = key[StringKey]("jgm.resource.kind", "A generic resource other than whole GPUs: `mig`, `shard`, `fpga` or another of the site's names.")
@@ -69,13 +68,13 @@ var (
 
 // Metrics of each node.
 var (
-	MetricNodeState      = metric("jgm.node.status", Gauge, "{node}", "1, labelled with the node's state.", NodeName, NodeState)
-	MetricNodeCPUs       = metric("jgm.node.cpus", Gauge, "{cpu}", "The node's CPUs.", NodeName, ResourceState)
-	MetricNodeMemory     = metric("jgm.node.memory", Gauge, "By", "The node's memory.", NodeName, ResourceState)
-	MetricNodeGPUs       = metric("jgm.node.gpus", Gauge, "{gpu}", "The node's whole GPUs.", NodeName, ResourceState, ResourceModel)
-	MetricNodeResources  = metric("jgm.node.resources", Gauge, "{resource}", "The node's other generic resources.", NodeName, ResourceState, ResourceKind, ResourceModel)
-	MetricNodeLoad       = metric("jgm.node.load", Gauge, "{thread}", "The node's load average, as the scheduler last heard it.", NodeName)
-	MetricNodeMemoryFree = metric("jgm.node.memory.free", Gauge, "By", "Memory that the node's kernel calls free, as the scheduler last heard it.", NodeName)
+	MetricNodeState      = metric("jgm.node.status", Gauge, "{node}", "1, labelled with the node's state.", Culprit, NodeState)
+	MetricNodeCPUs       = metric("jgm.node.cpus", Gauge, "{cpu}", "The node's CPUs.", Culprit, ResourceState)
+	MetricNodeMemory     = metric("jgm.node.memory", Gauge, "By", "The node's memory.", Culprit, ResourceState)
+	MetricNodeGPUs       = metric("jgm.node.gpus", Gauge, "{gpu}", "The node's whole GPUs.", Culprit, ResourceState, ResourceModel)
+	MetricNodeResources  = metric("jgm.node.resources", Gauge, "{resource}", "The node's other generic resources.", Culprit, ResourceState, ResourceKind, ResourceModel)
+	MetricNodeLoad       = metric("jgm.node.load", Gauge, "{thread}", "The node's load average, as the scheduler last heard it.", Culprit)
+	MetricNodeMemoryFree = metric("jgm.node.memory.free", Gauge, "By", "Memory that the node's kernel calls free, as the scheduler last heard it.", Culprit)
 )
 
 // Metrics of each present or coming reservation.

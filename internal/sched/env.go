@@ -37,6 +37,18 @@ func Count(s string) int {
 	return int(n)
 }
 
+// Indices reads a list of device numbers such as "0,3". A list of anything else is nil.
+func Indices(list string) []int {
+	var indices []int
+	for item := range strings.SplitSeq(list, ",") {
+		if !IsNumber(item) {
+			return nil
+		}
+		indices = append(indices, Count(item))
+	}
+	return indices
+}
+
 // maxNodeFile has room for a line for each of half a million cores.
 const maxNodeFile = 16 << 20
 

@@ -112,7 +112,7 @@ func Since(ctx context.Context, s Scheduler, f Filter, since time.Time) (Listing
 		err = &AccountingError{err}
 	}
 	jobs := slices.DeleteFunc(queue.Jobs, func(j Job) bool { return j.State == schema.StateEnded && j.End.Before(since) })
-	return Listing{Merge(jobs, ended.Jobs), queue.Unreadable + ended.Unreadable}, err
+	return Listing{Merge(jobs, ended.Jobs), queue.Unreadable + ended.Unreadable, queue.Private}, err
 }
 
 // AccountingError says that an answer lacks accounting's part.

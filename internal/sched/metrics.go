@@ -187,7 +187,7 @@ func (s *Snapshot) nodeMetrics(g gauges) {
 		}
 		var own Capacity
 		own.Add(n, served)
-		name := label{schema.NodeName, n.Name}
+		name := label{schema.Culprit, n.Name}
 		g.capacity(ofNode, &own, name)
 		g.put(schema.MetricNodeState, 1, name, label{schema.NodeState, n.Status()})
 		if n.Load != nil {

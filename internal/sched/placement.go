@@ -33,6 +33,9 @@ type Placement struct {
 	NodeCPUs   int
 	NodeGPUs   int
 	NodeMemory int64
+	// GPUIndices are the job's cards on this node, in the scheduler's numbering
+	// of all the node's cards. It is nil when the environment does not say.
+	GPUIndices []int
 
 	Start     time.Time
 	TimeLimit time.Duration

@@ -58,6 +58,16 @@ type Listing struct {
 	// zero, a job that is missing from Jobs may still exist. An answer with
 	// nothing readable in it is an error, never an empty Listing.
 	Unreadable int
+	// Private says that the site hides other users' jobs from ordinary users,
+	// so that a listing of all users may not be one.
+	Private bool
+}
+
+// Meter is a Scheduler whose Queue lacks the usage of running jobs, but that
+// can ask the nodes for it. That is too dear for a poll.
+type Meter interface {
+	// Measure sets the Usage so far of the caller's own running jobs.
+	Measure(ctx context.Context, jobs []*Job) error
 }
 
 // Errors that callers tell apart with errors.Is.

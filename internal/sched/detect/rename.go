@@ -40,6 +40,13 @@ func (r renaming) Job(ctx context.Context, id string) ([]sched.Job, error) {
 	return jobs, err
 }
 
+func (r renaming) Measure(ctx context.Context, jobs []*sched.Job) error {
+	if meter, ok := r.Scheduler.(sched.Meter); ok {
+		return meter.Measure(ctx, jobs)
+	}
+	return nil
+}
+
 func (r renaming) rename(jobs []sched.Job) {
 	for i := range jobs {
 		jobs[i].Cluster = r.cluster

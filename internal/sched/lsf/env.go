@@ -28,6 +28,8 @@ func FromEnv(env sched.Env) (sched.Placement, bool) {
 	}
 	p.Partition, p.Account = env("LSB_QUEUE"), env("LSB_PROJECT_NAME")
 	p.Tasks = env.Count("LSB_DJOB_NUMPROC")
+	p.GPUIndices = sched.Indices(env("CUDA_VISIBLE_DEVICES_ORIG"))
+	p.NodeGPUs = len(p.GPUIndices)
 	var hosts []string
 	words := strings.Fields(env("LSB_MCPU_HOSTS")) // "hostA 4 hostB 2"
 	for i := 0; i+1 < len(words); i += 2 {
@@ -35,7 +37,7 @@ func FromEnv(env sched.Env) (sched.Placement, bool) {
 		p.CPUs += sched.Count(words[i+1])
 	}
 	if p.SetHosts(hosts); p.Nodes == 1 {
-		p.NodeCPUs = p.CPUs
+		p.NodeCPUs, p.GPUs = p.CPUs, p.NodeGPUs
 	}
 	return p, true
 }

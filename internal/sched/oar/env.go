@@ -46,6 +46,7 @@ func FromEnv(env sched.Env) (sched.Placement, bool) {
 			p.GPUs++
 			if host == hosts[0] {
 				p.NodeGPUs++
+				p.GPUIndices = append(p.GPUIndices, sched.Indices(property(line, "gpudevice"))...)
 			}
 		}
 	}

@@ -42,9 +42,13 @@ func FromEnv(env sched.Env) (sched.Placement, bool) {
 	}
 	gpus, _ := sched.NodeFile(env("PBS_GPUFILE")) // lines such as n1-gpu0
 	p.GPUs = len(gpus)
-	if p.Nodes == 1 {
-		p.NodeGPUs = p.GPUs
+	for _, line := range gpus {
+		// The files exist only on the job's first node.
+		if at := strings.LastIndex(line, "-gpu"); at > 0 && len(hosts) > 0 && shortName(line[:at]) == hosts[0] {
+			p.GPUIndices = append(p.GPUIndices, sched.Indices(line[at+len("-gpu"):])...)
+		}
 	}
+	p.NodeGPUs = len(p.GPUIndices)
 	return p, true
 }
 

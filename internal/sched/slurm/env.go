@@ -39,13 +39,18 @@ func FromEnv(env sched.Env) (sched.Placement, bool) {
 		p.ID = array + "_" + task
 		p.Array = sched.Array{ID: array, Task: task, Size: env.Count("SLURM_ARRAY_TASK_COUNT")}
 	}
+	stepFromEnv(env, &p)
+	// A step inherits SLURM_JOB_GPUS from the batch script, which may be on another node.
+	if p.Step != "batch" {
+		p.GPUIndices = sched.Indices(env("SLURM_STEP_GPUS"))
+	}
+	if p.GPUIndices == nil && (!sched.IsNumber(p.Step) || env("SLURM_JOB_NODELIST") == p.Node && env("SLURM_HET_SIZE") == "") {
+		p.GPUIndices = sched.Indices(env("SLURM_JOB_GPUS"))
+	}
 	if p.NodeGPUs == 0 { // SLURM_GPUS_ON_NODE came with 21.08
-		if ids := env.First("SLURM_STEP_GPUS", "SLURM_JOB_GPUS"); ids != "" {
-			p.NodeGPUs = strings.Count(ids, ",") + 1
-		}
+		p.NodeGPUs = len(p.GPUIndices)
 	}
 	p.NodeMemory = memoryFromEnv(env, "", 1, p.NodeCPUs, p.NodeGPUs)
-	stepFromEnv(env, &p)
 	if !hetFromEnv(env, &p) {
 		p.Allocation = allocationFromEnv(env, "", &p)
 	}

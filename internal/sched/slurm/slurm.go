@@ -18,7 +18,7 @@ type scheduler struct {
 	now func() time.Time
 
 	// Asked for once, when first needed.
-	cluster     atomic.Pointer[string]
+	config      atomic.Pointer[config]
 	sacctFields atomic.Pointer[[]string]
 }
 
@@ -37,22 +37,39 @@ func (s *scheduler) ask(ctx context.Context, name string, args ...string) (strin
 	})
 }
 
-func (s *scheduler) Cluster(ctx context.Context) (string, error) {
-	if name := s.cluster.Load(); name != nil {
-		return *name, nil
+// config is what matters here of slurm.conf.
+type config struct {
+	cluster     string
+	privateJobs bool
+}
+
+func (s *scheduler) readConfig(ctx context.Context) (config, error) {
+	if c := s.config.Load(); c != nil {
+		return *c, nil
 	}
 	out, err := s.ask(ctx, "scontrol", "show", "config")
 	if err != nil {
-		return "", err
+		return config{}, err
 	}
+	var c config
 	for line := range strings.Lines(out) {
-		if key, value, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "ClusterName" {
-			name := strings.Clone(clusterName(text(strings.TrimSpace(value))))
-			s.cluster.Store(&name)
-			return name, nil
+		switch key, value, _ := strings.Cut(line, "="); strings.TrimSpace(key) {
+		case "ClusterName":
+			c.cluster = strings.Clone(clusterName(text(strings.TrimSpace(value))))
+		case "PrivateData":
+			c.privateJobs = strings.Contains(value, "jobs")
 		}
 	}
-	return "", sched.Rubbish("scontrol", out)
+	if c.cluster == "" {
+		return config{}, sched.Rubbish("scontrol", out)
+	}
+	s.config.Store(&c)
+	return c, nil
+}
+
+func (s *scheduler) Cluster(ctx context.Context) (string, error) {
+	c, err := s.readConfig(ctx)
+	return c.cluster, err
 }
 
 func (s *scheduler) Job(ctx context.Context, id string) ([]sched.Job, error) {

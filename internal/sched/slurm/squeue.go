@@ -51,10 +51,17 @@ func (s *scheduler) Queue(ctx context.Context, f sched.Filter) (sched.Listing, e
 	if err := f.Check(); err != nil {
 		return sched.Listing{}, err
 	}
+	var selection []string
 	if f.User != "" {
-		return s.squeue(ctx, "--user="+f.User)
+		selection = []string{"--user=" + f.User}
 	}
-	return s.squeue(ctx)
+	list, err := s.squeue(ctx, selection...)
+	if err != nil {
+		return list, err
+	}
+	c, _ := s.readConfig(ctx) // the jobs are worth having without it
+	list.Private = c.privateJobs
+	return list, nil
 }
 
 func (s *scheduler) squeue(ctx context.Context, selection ...string) (sched.Listing, error) {

@@ -36,19 +36,23 @@ func (a *accounted) addStep(id string, row []string) {
 			step.Usage.CPUSeconds = &cpuSeconds
 		}
 	}
+	setStepUsage(&step, row[aUsed], row[aMaxRSS], a.GPUs)
+	a.Steps = append(a.Steps, step)
+}
+
+func setStepUsage(step *sched.Step, used, maxRSS string, gpus int) {
 	// MaxRSS is one task's peak. A step too short to be sampled shows 0.
-	memory, summed := sched.ParseSize(tresValue(row[aUsed], "mem"), 1)
+	memory, summed := sched.ParseSize(tresValue(used, "mem"), 1)
 	if !summed {
-		memory = quantity(row[aMaxRSS]) * int64(max(step.Tasks, 1))
+		memory = quantity(maxRSS) * int64(max(step.Tasks, 1))
 	}
-	if memory > 0 && (id != "extern" || memory > externFloor) {
+	if memory > 0 && (step.ID != "extern" || memory > externFloor) {
 		step.Usage.MemoryPeak = &memory
 	}
 	// The percentages of a step's GPUs are added up.
-	if percent, ok := sched.ParseSize(tresValue(row[aUsed], "gres/gpuutil"), 1); ok && a.GPUs > 0 && id != "extern" {
-		step.Usage.GPUPeak = new(min(float64(percent)/100/float64(a.GPUs), 1))
+	if percent, ok := sched.ParseSize(tresValue(used, "gres/gpuutil"), 1); ok && gpus > 0 && step.ID != "extern" {
+		step.Usage.GPUPeak = new(min(float64(percent)/100/float64(gpus), 1))
 	}
-	a.Steps = append(a.Steps, step)
 }
 
 // settling is how long after a job's end its steps may still report. A step on
@@ -63,9 +67,6 @@ func (a *accounted) sumUp(now time.Time) {
 		step := &j.Steps[i]
 		open = open || step.Outcome == ""
 		j.Tasks = max(j.Tasks, tasksOf(step))
-		if step.Usage.GPUPeak != nil && (j.Usage.GPUPeak == nil || *step.Usage.GPUPeak > *j.Usage.GPUPeak) {
-			j.Usage.GPUPeak = step.Usage.GPUPeak
-		}
 		if step.ID != "batch" {
 			continue
 		}
@@ -77,18 +78,26 @@ func (a *accounted) sumUp(now time.Time) {
 		}
 	}
 	if j.State != schema.StateEnded {
-		j.Usage = sched.Usage{}
 		return
 	}
 	j.Accounted = !open || now.Sub(j.End) > settling
 	if a.cpuSeconds > 0 {
 		j.Usage.CPUSeconds = new(a.cpuSeconds)
 	}
-	if peak := memoryPeak(j.Steps); peak > 0 {
-		j.Usage.MemoryPeak = &peak
-	}
+	setPeaks(&j.Usage, j.Steps)
 	j.Usage.Partial = len(j.Steps) > 0 && (open || slices.ContainsFunc(j.Steps, killed) || !coversNodes(j))
 	blameStep(j)
+}
+
+func setPeaks(u *sched.Usage, steps []sched.Step) {
+	if peak := memoryPeak(steps); peak > 0 {
+		u.MemoryPeak = &peak
+	}
+	for i := range steps {
+		if peak := steps[i].Usage.GPUPeak; peak != nil && (u.GPUPeak == nil || *peak > *u.GPUPeak) {
+			u.GPUPeak = peak
+		}
+	}
 }
 
 func tasksOf(step *sched.Step) int {
