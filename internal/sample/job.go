@@ -16,9 +16,8 @@ const (
 // job measures all of a job on this node: by its cgroup, and by its processes
 // for what that has no controller for.
 type job struct {
-	group  *host.JobGroup // nil for a job that was found by its processes
-	tree   *host.Tree
-	inside bool // a sampler from outside runs in the job's cgroup
+	group *host.JobGroup // nil for a job that was found by its processes
+	tree  *host.Tree
 
 	oom      host.OOMTally
 	ownKills int64
@@ -35,12 +34,16 @@ func (j *job) mark(l *ledger) {
 	if seconds, ok := j.group.CPUSeconds(); ok {
 		l.marks[markCPU] = seconds
 	}
-	if l.held {
-		// The command may have begun, so its own I/O must not go into the mark.
-		l.marks[markRead], l.marks[markWritten] = 0, 0
-		if kills, ok := j.oom.Count(j.group.Cgroup); ok {
-			l.marks[markOOM] = float64(kills)
-		}
+	if !l.held {
+		return
+	}
+	usage := j.tree.Measure(j.group.PIDs(), true)
+	l.marks[markRead], l.marks[markWritten] = float64(usage.Read), float64(usage.Written)
+	if _, ok := l.marks[markCPU]; !ok {
+		l.marks[markCPU] = usage.CPUSeconds
+	}
+	if kills, ok := j.oom.Count(j.group.Cgroup); ok {
+		l.marks[markOOM] = float64(kills)
 	}
 }
 
@@ -82,10 +85,12 @@ func (j *job) read(r *round, sampler host.Usage, l *ledger) reading {
 		}
 	}
 
-	outside := r.view.PIDs != nil
+	outside := r.view != nil
 	if outside || r.slow || !hasCPU || !hasMemory {
-		pids := r.view.PIDs
-		if !outside && j.group != nil {
+		var pids []int
+		if outside {
+			pids = r.view.PIDs
+		} else {
 			pids = j.group.PIDs()
 		}
 		usage := j.tree.Measure(pids, r.slow)

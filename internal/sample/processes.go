@@ -40,21 +40,17 @@ type reading struct {
 
 func newProcesses(root host.Root, t *Target) *processes {
 	p := &processes{target: t, root: root, tree: root.NewTree(), reported: map[*schema.Metric]float64{}}
-	mounts := root.Mounts()
-	self, _ := mounts.Of(os.Getpid())
 	var group *host.JobGroup
 	if t.Outside != nil {
 		group = t.Outside.Group
 		p.job = &job{group: group, tree: root.NewTree()}
 		if group != nil {
 			p.own = group.Cgroup
-			around, _ := self.Job()
-			p.job.inside = around.Cgroup == group.Cgroup
 		}
 	} else {
 		// A command starts in its wrapper's cgroup, and may be gone by now.
-		p.own = self
-		if found, ok := self.Job(); ok && found.Is(t.Job.Scheduler, t.Job.NativeID) {
+		p.own, _ = root.Mounts().Of(os.Getpid())
+		if found, ok := p.own.Job(); ok && found.Is(t.Job.Scheduler, t.Job.NativeID) {
 			group = &found
 			p.job = &job{group: group, tree: root.NewTree()}
 		}
@@ -119,7 +115,7 @@ func (p *processes) sample(r *round, exit *syscall.Rusage) {
 		own = p.tree.Follow(p.target.PID, r.slow)
 		r.final = exit != nil || own.Processes == 0
 		r.slow = r.slow || r.final
-	} else if p.job.inside {
+	} else if slices.Contains(r.view.PIDs, os.Getpid()) { // we came in as a step
 		own = p.tree.Follow(os.Getpid(), r.slow)
 		r.view.PIDs = slices.DeleteFunc(slices.Clone(r.view.PIDs), func(pid int) bool {
 			_, ours := p.tree.Name(pid)

@@ -127,7 +127,7 @@ type Sampler struct {
 type round struct {
 	out  *batch
 	snap Snapshot
-	view View
+	view *View // from outside
 	// slow asks for all figures, and final says that the command has ended.
 	slow, final bool
 	// warmUp marks the reading that only notes where counters stand.
@@ -212,7 +212,7 @@ func (s *Sampler) read(ctx context.Context) {
 	r := &round{out: &batch{}, snap: Snapshot{Time: now}}
 	r.slow = s.lastSlow.IsZero() || s.sinceSlow+1 >= slowEvery || now.Sub(s.lastSlow)+now.Sub(s.last) > slowAtMost
 	if s.target.Outside != nil {
-		r.view = s.target.Outside.Look()
+		r.view = new(s.target.Outside.Look())
 	}
 	s.mu.Lock()
 	exit := s.exit

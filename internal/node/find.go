@@ -1,0 +1,265 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jobgpumonitor/jgm/internal/gpu"
+	"github.com/jobgpumonitor/jgm/internal/host"
+	"github.com/jobgpumonitor/jgm/internal/sched"
+	"github.com/jobgpumonitor/jgm/internal/sched/detect"
+	"github.com/jobgpumonitor/jgm/internal/sched/slurm"
+	"github.com/jobgpumonitor/jgm/schema"
+)
+
+const (
+	noUser = -1
+	// looks is how often a process is looked at. A second look catches one that
+	// was between its fork and its exec, or not yet in its cgroup.
+	looks = 2
+	// maxJobs bounds the jobs that are found by their environment, which any user can make up.
+	maxJobs = 1024
+	// askPatience is how long a scan waits for the scheduler's answers.
+	askPatience = 3 * time.Second
+)
+
+// job is one job on this node.
+type job struct {
+	group *host.JobGroup // nil for one that was found by its processes
+	uid   int
+	new   bool // it began after the watcher did
+	pids  []int
+	scans int
+
+	// placement has no ID while the job has not been identified.
+	placement sched.Placement
+	// What it was given: cards by UUID or by index, and whether that is all.
+	uuids, indices []string
+	complete       bool
+
+	asked  bool
+	answer chan answer
+}
+
+// sighting is what is known of one process.
+type sighting struct {
+	job   *job
+	looks int
+	// described says that its environment, or an ancestor's, has been read.
+	described bool
+}
+
+// finder finds jobs. It lists /proc at each scan, but reads only new processes.
+type finder struct {
+	root   host.Root
+	opts   Options
+	mounts *host.Mounts
+	seen   map[int]*sighting
+	jobs   map[string]*job
+	scans  int
+
+	hasGPUs func() bool
+	warned  sync.Once
+	ask     func(ctx context.Context, q question) answer
+	asking  context.Context
+	stop    context.CancelFunc
+}
+
+func newFinder(root host.Root, opts Options, hasGPUs func() bool) *finder {
+	f := &finder{root: root, opts: opts, seen: map[int]*sighting{}, jobs: map[string]*job{}, hasGPUs: hasGPUs, ask: askScheduler}
+	f.asking, f.stop = context.WithCancel(context.Background())
+	return f
+}
+
+// scan returns the jobs that run now and have been identified.
+func (f *finder) scan(ctx context.Context) []*job {
+	if len(f.jobs) == 0 {
+		f.mounts = new(f.root.Mounts()) // slurmd may mount them after we start
+	}
+	for _, j := range f.jobs {
+		j.pids = nil
+	}
+	seen := make(map[int]*sighting, len(f.seen))
+	for _, pid := range f.root.PIDs() {
+		s := cmp.Or(f.seen[pid], &sighting{})
+		if s.looks < looks && !s.described {
+			s.looks++
+			f.look(pid, s, seen)
+		}
+		if seen[pid] = s; s.job != nil {
+			s.job.pids = append(s.job.pids, pid)
+		}
+	}
+	f.seen = seen
+	f.scans++
+
+	for key, j := range f.jobs {
+		if j.group != nil {
+			j.pids = j.group.PIDs()
+		}
+		if j.scans++; len(j.pids) == 0 {
+			delete(f.jobs, key)
+		} else if f.wanted(j) {
+			f.enquire(j)
+		}
+	}
+	patience, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	var found []*job
+	for _, j := range f.jobs {
+		f.await(patience, j)
+		if j.placement.ID != "" && j.uid != noUser && f.wanted(j) && !f.shadow(j) {
+			found = append(found, j)
+		}
+	}
+	return found
+}
+
+// look finds the job of a process: by its cgroup, else by its parent, else by its environment.
+func (f *finder) look(pid int, s *sighting, seen map[int]*sighting) {
+	cgroup, _ := f.mounts.Of(pid)
+	s.job = nil
+	if group, ok := cgroup.Job(); ok {
+		if key, ok := group.Key(); ok {
+			s.job = f.job(key, &group)
+		}
+	}
+	ppid, _ := f.root.Parent(pid)
+	if parent := cmp.Or(seen[ppid], f.seen[ppid]); parent != nil && parent.described && (s.job == parent.job || s.job == nil && parent.job.group == nil) {
+		// Its environment would only be the user's changes to the scheduler's.
+		s.job, s.described = parent.job, true
+		return
+	}
+	uid, ok := f.root.Owner(pid)
+	if !ok || ppid == 2 { // a kernel thread
+		return
+	}
+	if s.job != nil && s.job.uid == noUser && uid != 0 {
+		s.job.uid = uid
+	}
+	env, _ := f.root.Environ(pid)
+	getenv := lookupIn(env)
+	p := detect.FromEnv(getenv)
+	switch {
+	case p.Scheduler == schema.NoScheduler:
+		return
+	case s.job != nil && !s.job.group.Is(p.Scheduler, p.NativeID):
+		return // users can write their environment, but not their cgroup
+	case s.job == nil && (p.Scheduler == slurm.Name && p.Node == "" || len(f.jobs) >= maxJobs):
+		return // salloc's shell has the job's variables, and runs elsewhere
+	case s.job == nil:
+		s.job = f.job(fmt.Sprint(uid, " ", p.Node, " ", p.RunID()), nil)
+	}
+	s.described = true
+	s.job.describe(p, uid, getenv)
+}
+
+func lookupIn(env []string) func(string) string {
+	values := make(map[string]string, len(env))
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		values[name] = value
+	}
+	return func(name string) string { return values[name] }
+}
+
+func (f *finder) job(key string, group *host.JobGroup) *job {
+	j := f.jobs[key]
+	if j == nil {
+		j = &job{group: group, uid: noUser, new: f.scans > 0}
+		if group != nil && group.UID != nil {
+			j.uid = *group.UID
+		}
+		f.jobs[key] = j
+	}
+	return j
+}
+
+// describe takes what the environment of one of the job's tasks says.
+func (j *job) describe(p sched.Placement, uid int, getenv func(string) string) {
+	if j.uid == noUser {
+		j.uid = uid
+	}
+	// A numbered step may have only a part of what the job has.
+	whole := !sched.IsNumber(p.Step)
+	if j.placement.ID == "" || whole && !j.complete {
+		j.placement = p
+	}
+	j.complete = j.complete || whole
+	for entry := range strings.SplitSeq(cmp.Or(getenv("CUDA_VISIBLE_DEVICES"), getenv("ROCR_VISIBLE_DEVICES")), ",") {
+		if strings.HasPrefix(entry, "GPU-") || strings.HasPrefix(entry, "MIG-") {
+			j.uuids = addOnce(j.uuids, entry)
+		}
+	}
+	j.addIndices(p.GPUIndices)
+}
+
+func (j *job) addIndices(indices []int) {
+	for _, index := range indices {
+		j.indices = addOnce(j.indices, strconv.Itoa(index))
+	}
+}
+
+func addOnce(list []string, entry string) []string {
+	const most = 256
+	if len(list) >= most || slices.Contains(list, entry) {
+		return list
+	}
+	return append(list, entry)
+}
+
+// allocated names the job's cards in the form of JGM_GPUS. Where a card is cut
+// into slices, a scheduler's indices count those too, and say nothing.
+func (j *job) allocated(cards []gpu.Card) string {
+	if slices.ContainsFunc(cards, func(c gpu.Card) bool { return c.MIG }) {
+		return strings.Join(j.uuids, ",")
+	}
+	return strings.Join(slices.Concat(j.uuids, j.indices), ",")
+}
+
+// node returns the scheduler's name for the node that the job is on, if known.
+func (j *job) node() string {
+	if j.group != nil && j.group.Node != "" {
+		return j.group.Node
+	}
+	return j.placement.Node
+}
+
+// wanted reports whether the options may ask for the job.
+func (f *finder) wanted(j *job) bool {
+	if node := j.node(); f.opts.Node != "" && node != "" && node != f.opts.Node {
+		return false
+	}
+	if self := os.Geteuid(); f.opts.Monitor && self != 0 && j.uid != self && j.uid != noUser {
+		return false
+	}
+	id := f.opts.Job
+	if j.placement.ID == "" {
+		return id == "" || strings.Contains(id, "_") || j.group.Is(j.group.Scheduler, id)
+	}
+	return id == "" || id == j.placement.ID || id == j.placement.NativeID
+}
+
+// shadow reports whether a job that was found by its processes is none: they
+// have only the variables of one that has a cgroup, or are all the watcher's own.
+func (f *finder) shadow(j *job) bool {
+	if j.group != nil {
+		return false
+	}
+	for _, other := range f.jobs {
+		if other.group != nil && other.uid == j.uid && other.node() == j.node() && other.placement.RunID() == j.placement.RunID() {
+			return true
+		}
+	}
+	self := os.Getpid()
+	return slices.Contains(j.pids, self) && !slices.ContainsFunc(j.pids, func(pid int) bool {
+		return !slices.Contains(f.root.Lineage(pid), self) && !slices.Contains(f.root.Lineage(self), pid)
+	})
+}
