@@ -198,6 +198,7 @@ func (j *job) describe(p sched.Placement, uid int, getenv func(string) string) {
 			j.uuids = addOnce(j.uuids, entry)
 		}
 	}
+	j.addIndices(p.GPUIndices)
 }
 
 func (j *job) addIndices(indices []int) {

@@ -23,9 +23,11 @@ type attribution struct {
 	selections func(vendor string) []gpu.Selection
 	// restricted says that a cgroup or container has chosen the cards that can be seen.
 	restricted bool
-	// scheduled says that a scheduler has given the job count cards here.
+	// scheduled says that a scheduler has given the job count cards here, and
+	// perhaps told their indices on the node.
 	scheduled bool
 	count     int
+	indices   []int
 	// busOrder says that CUDA counts the cards as NVML does.
 	busOrder bool
 	mayGuess bool
@@ -81,7 +83,8 @@ func (a *attribution) allocated(all, usable []gpu.Card, selections []gpu.Selecti
 		if a.restricted || a.count >= len(usable) {
 			return usable, true
 		}
-		return nil, false
+		whole := slices.DeleteFunc(slices.Clone(usable), func(c gpu.Card) bool { return c.Parent != "" || !slices.Contains(a.indices, c.Index) })
+		return whole, len(whole) > 0
 	}
 	// CUDA counts the fastest card first, so among unlike cards an index says
 	// nothing. A scheduler's indices are its own, and sites set the order to match.

@@ -58,11 +58,11 @@ func (c *cards) look() {
 	}
 	c.choice = attribution{
 		selections: func(vendor string) []gpu.Selection { return gpu.Selections(t.Env, vendor) },
-		restricted: restricted, scheduled: t.scheduled(), count: t.Job.NodeGPUs, mayGuess: true,
+		restricted: restricted, scheduled: t.scheduled(), count: t.Job.NodeGPUs, indices: t.Job.GPUIndices, mayGuess: true,
 		busOrder: slices.Contains(t.Env, "CUDA_DEVICE_ORDER=PCI_BUS_ID"),
 	}
 	// Tasks can have the same variables and different cards, by their cgroups.
-	c.set = newSeat(t, fmt.Sprintf("%s set %q %q %q %q", jobName(t), machine.Root, devices, nvidia, amd))
+	c.set = newSeat(t, fmt.Sprintf("%s set %q %q %q %q %d", jobName(t), machine.Root, devices, nvidia, amd, t.Job.GPUIndices))
 	c.open = func() *gpu.Reader { return machine.NewReader(t.Interval) }
 }
 
