@@ -195,7 +195,7 @@ func (l *loop) split(c *conn, data []byte, now time.Time) {
 }
 
 func (l *loop) take(c *conn, line []byte, now time.Time) {
-	if line = bytes.TrimSpace(line); len(line) == 0 {
+	if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF"))); len(line) == 0 {
 		return
 	}
 	m, err := l.parser.parse(line)
