@@ -2,4 +2,4 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func programCommands() []*cobra.Command { return nil }
+func programCommands() []*cobra.Command { return []*cobra.Command{emitCommand()} }

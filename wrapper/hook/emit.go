@@ -132,6 +132,8 @@ func Record(rec *record.Recorder, line []byte, now time.Time) error {
 		return err
 	}
 	s := newSession(rec, nil, Options{})
-	defer s.end(now)
-	return s.handle(s.shared, m, now)
+	err = s.handle(s.shared, m, now)
+	s.end(now)
+	rec.Collect()
+	return err
 }
