@@ -22,7 +22,7 @@ func (s *session) takeHello(from *program, m message, now time.Time) error {
 	if rank, ok := m.integer("rank"); ok && rank >= 0 && rank <= math.MaxInt32 {
 		from.rank = new(int(rank))
 	}
-	from.worker = m.GetBool("worker")
+	from.greeted, from.worker = true, m.GetBool("worker")
 	version, err := m.name("python")
 	if version == "" {
 		return err

@@ -95,7 +95,8 @@ func (s *Server) Env(environ []string) []string {
 }
 
 // Activity returns when a counter last rose or a value came, zero if never, and
-// the usual gap between such steps of late, zero until there were a few.
+// the usual gap between such steps of late, zero until there were a few. They
+// are counted anew after a stage begins or ends, or a bar or a program ends.
 func (s *Server) Activity() (last time.Time, gap time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

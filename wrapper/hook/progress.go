@@ -65,7 +65,7 @@ func (s *session) takeProgress(from *program, m message, now time.Time) error {
 			return errManyOpen
 		}
 		if !s.rates.progress.AllowN(now, 1) {
-			s.rhythm.step(now)
+			s.rhythm.step(from, now)
 			return errTooFast
 		}
 		i = len(owner.bars)
@@ -78,7 +78,7 @@ func (s *session) takeProgress(from *program, m message, now time.Time) error {
 
 	b := owner.bars[i]
 	if n > b.now.n {
-		s.rhythm.step(now)
+		s.rhythm.step(from, now)
 	}
 	b.advance(seen)
 	b.name, b.unit, b.done, b.changed = name, clip(m.text("unit")), m.GetBool("done"), true
@@ -90,7 +90,9 @@ func (s *session) takeProgress(from *program, m message, now time.Time) error {
 	}
 	if b.done = b.done || owner == s.shared && b.total > 0 && n >= b.total; b.done {
 		s.endBar(owner, b, seen.at)
-		owner.bars = slices.Delete(owner.bars, i, i+1)
+		if owner.bars = slices.Delete(owner.bars, i, i+1); len(owner.bars) == 0 {
+			s.rhythm.rest()
+		}
 	} else if s.values.turnedBad || !b.due().After(now) {
 		s.recordBar(owner, b, now)
 	}

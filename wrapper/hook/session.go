@@ -33,12 +33,14 @@ type session struct {
 
 // program is one sender.
 type program struct {
-	serial int
-	pid    int
-	rank   *int
-	worker bool
-	bars   []*bar
-	stages []*stage
+	serial  int
+	pid     int
+	rank    *int
+	worker  bool
+	greeted bool // it said hello, unlike a command that sends one message and goes
+	stepped bool
+	bars    []*bar
+	stages  []*stage
 }
 
 func newSession(rec *record.Recorder, parent *record.Span, opts Options) *session {
@@ -94,7 +96,11 @@ func (s *session) handle(from *program, m message, now time.Time) error {
 	case "hello":
 		return s.takeHello(from, m, now)
 	case "step":
-		s.rhythm.step(now)
+		if m.GetBool("done") {
+			s.rhythm.rest()
+		} else {
+			s.rhythm.step(from, now)
+		}
 	case "dropped":
 		count, _ := m.integer("count")
 		s.rec.Drop(int(max(0, min(count, 1<<30))))
@@ -149,39 +155,12 @@ func (s *session) leave(p *program, now time.Time) {
 		}
 	}
 	p.bars, p.stages = nil, nil
+	if p.greeted && p.stepped {
+		s.rhythm.rest()
+	}
 }
 
 func (s *session) end(now time.Time) {
 	s.flushValues(now.Add(holdValues))
 	s.leave(s.shared, now)
-}
-
-// rhythm follows the steps that a command makes.
-type rhythm struct {
-	last  time.Time
-	beat  time.Time // the last step that began a gap
-	gaps  [31]time.Duration
-	count int
-}
-
-// One step of a program often makes several messages, and a rank that only says
-// that it lives does so once a second.
-const shortestGap = 200 * time.Millisecond
-
-func (r *rhythm) step(now time.Time) {
-	r.last = now
-	if gap := now.Sub(r.beat); r.beat.IsZero() {
-		r.beat = now
-	} else if gap >= shortestGap {
-		r.gaps[r.count%len(r.gaps)], r.beat = gap, now
-		r.count++
-	}
-}
-
-func (r *rhythm) usualGap() time.Duration {
-	if r.count < 5 {
-		return 0
-	}
-	gaps := slices.Sorted(slices.Values(r.gaps[:min(r.count, len(r.gaps))]))
-	return gaps[len(gaps)/2]
 }

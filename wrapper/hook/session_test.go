@@ -252,6 +252,9 @@ func TestOnlyARisingCounterIsActivity(t *testing.T) {
 	s.say(`{"type":"log","text":"still waiting"}`)
 	assert.Equal(t, last, rhythm.last)
 	assert.InDelta(t, 30, rhythm.usualGap().Seconds(), 0.1)
+
+	s.say(`{"type":"progress","id":1,"n":9,"done":true}`)
+	assert.Zero(t, rhythm.usualGap(), "what follows a bar has a pace of its own")
 }
 
 func TestStagesNestAndThoseOfTheShellFollowEachOther(t *testing.T) {

@@ -38,6 +38,8 @@ func (s *session) takeStage(from *program, m message, now time.Time) error {
 		return err
 	}
 
+	s.rhythm.step(from, now)
+	s.rhythm.rest()
 	// Stages without an id share one, so each ends the one before it.
 	if i := slices.IndexFunc(owner.stages, func(st *stage) bool { return st.id == id }); i >= 0 {
 		failure := m.text("error")
@@ -52,7 +54,6 @@ func (s *session) takeStage(from *program, m message, now time.Time) error {
 	case !s.rates.stages.AllowN(now, 1):
 		return errTooFast
 	}
-	s.rhythm.last = now
 	var attrs []attribute.KeyValue
 	if len(fields) > 0 {
 		attrs = append(attrs, schema.Fields.Of(fields...))

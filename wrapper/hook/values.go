@@ -102,7 +102,7 @@ func (s *session) takeValues(from *program, m message, now time.Time) error {
 	if m.GetObject("values") == nil {
 		return errMissing("values", "values")
 	}
-	s.rhythm.step(now)
+	s.rhythm.step(from, now)
 	pairs := s.readValues(from, m, now)
 	if len(pairs) == 0 {
 		return nil

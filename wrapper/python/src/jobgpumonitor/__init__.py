@@ -86,7 +86,7 @@ def emit(type: str, /, **fields: Any) -> None:
             log(fields)
         elif type not in _OWN_MEMBERS:
             _link.send("event", name=str(type), fields=fields)
-        elif _link.may_talk():
+        elif _link.may_talk_of_change() if type == "stage" else _link.may_talk():
             own, rest = _OWN_MEMBERS[type]
             members = {name: fields.pop(name) for name in own if name in fields}
             _link.send(type, **members, **{rest: fields})
@@ -107,14 +107,14 @@ class stage:
 
     def __enter__(self) -> None:
         self._open.append(_link.next_id())
-        if _link.may_talk():
+        if _link.may_talk_of_change():
             _link.send("stage", id=self._open[-1], name=str(self._name), fields=self._fields)
 
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: object) -> None:
         ordinary = kind is GeneratorExit or (isinstance(error, SystemExit) and not error.code)
         failure = None if kind is None or ordinary else kind.__name__
         id = self._open.pop()
-        if _link.talking:
+        if _link.may_talk_of_change():
             _link.send("stage", id=id, done=True, error=failure)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:

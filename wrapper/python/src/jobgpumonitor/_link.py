@@ -180,6 +180,13 @@ def may_talk() -> bool:
     return talking
 
 
+def may_talk_of_change() -> bool:
+    """Say whether to report a stage, or a bar's end. A quiet rank tells of a change of pace."""
+    if not may_talk() and (joined or not forked):
+        send("step", done=True)
+    return talking
+
+
 def disconnect() -> None:
     global _socket_now, talking
     sock, _socket_now, talking = _socket_now, None, False

@@ -84,7 +84,9 @@ def _report(bar: Any, always: bool = False, done: bool = False) -> None:
         n, total = number(bar.n) or 0.0, number(bar.total)
         rose, state.n = n > state.n, n
         if not _link.talking:
-            if rose:  # tqdm redraws during a deadlock too
+            if done:
+                _link.may_talk_of_change()
+            elif rose:  # tqdm redraws during a deadlock too
                 _link.may_talk()
             return
         shown = (n, total, bar.desc, str(bar.postfix or ""), done)
