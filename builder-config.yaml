@@ -25,6 +25,9 @@ connectors:
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/connector/otlpjsonconnector v0.165.0
 
 exporters:
+  - gomod: github.com/jobgpumonitor/jgm v0.0.0
+    import: github.com/jobgpumonitor/jgm/exporter/jgmnotifyexporter
+    path: .
   - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/otlphttpexporter v0.165.0
   - gomod: go.opentelemetry.io/collector/exporter/debugexporter v0.165.0

@@ -1,5 +1,19 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
 
-func agentCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+)
+
+func agentCommands() []*cobra.Command {
+	return []*cobra.Command{setupCommand(), agentCommand(), forwardCommand(), schedulerCommand(), gcCommand()}
+}
+
+// untilStopped returns a context that Ctrl-C or SIGTERM ends.
+func untilStopped(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+}

@@ -121,14 +121,15 @@ func (c Config) Save() error {
 	if err := enc.Encode(file{formatVersion, c}); err != nil {
 		return err
 	}
-	if err := writePrivate(path, data.Bytes()); err != nil {
+	if err := WritePrivate(path, data.Bytes()); err != nil {
 		return fmt.Errorf("cannot save jgm's settings: %w", err)
 	}
 	return nil
 }
 
-// writePrivate is renameio.WriteFile, but for keeping the old file's mode.
-func writePrivate(path string, data []byte) error {
+// WritePrivate replaces a file in one step with one that only its owner can
+// read, whatever the old one's mode.
+func WritePrivate(path string, data []byte) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

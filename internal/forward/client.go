@@ -3,7 +3,6 @@ package forward
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"sync"
 	"time"
@@ -37,7 +36,7 @@ type Progress struct {
 type client struct {
 	lines map[spool.Signal]*line
 	pace  *pace
-	log   *slog.Logger
+	warn  func(error)
 	// abort, if set, ends requests sooner than the follower would.
 	abort context.Context
 	// failed, if set, hears of each failure that a later try may mend.
@@ -53,9 +52,9 @@ type client struct {
 	progress Progress
 }
 
-func newClient(e Endpoint, log *slog.Logger) *client {
+func newClient(e Endpoint, warn func(error)) *client {
 	shared := &pace{}
-	return &client{lines: e.lines(shared), pace: shared, log: log, unwanted: map[spool.Signal]time.Time{}}
+	return &client{lines: e.lines(shared), pace: shared, warn: warn, unwanted: map[spool.Signal]time.Time{}}
 }
 
 func (c *client) ConsumeLogs(ctx context.Context, logs plog.Logs) error {
@@ -92,7 +91,7 @@ func (c *client) ship(ctx context.Context, signal spool.Signal, body []byte, rec
 		return fmt.Errorf("%w: %w", follow.ErrRefused, err)
 	case unknownPath(err) && c.takesOthersOnly(ctx, l):
 		if c.unwanted[signal].IsZero() {
-			c.log.Warn(fmt.Sprintf("%s does not exist, so %s are left out", bare(l.url), signal))
+			c.warn(fmt.Errorf("%s does not exist, so %s are left out", bare(l.url), signal))
 		}
 		c.unwanted[signal] = time.Now()
 		return nil
@@ -186,7 +185,7 @@ func (d *delivery) send(ctx context.Context, body []byte) error {
 	d.begun, d.rejected = true, d.rejected+got.rejected
 	if got != (partial{}) && time.Since(d.warned) > time.Minute {
 		d.warned = time.Now()
-		d.log.Warn(fmt.Sprintf("%s rejected %d records of a batch: %s", bare(d.line.url), got.rejected, got.message))
+		d.warn(fmt.Errorf("%s rejected %d records of a batch: %s", bare(d.line.url), got.rejected, got.message))
 	}
 	return nil
 }

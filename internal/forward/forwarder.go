@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -23,7 +22,7 @@ const batchBytes = 256 << 10
 type Forwarder struct {
 	to     Destination
 	client *client
-	log    *slog.Logger
+	warn   func(error)
 
 	follower atomic.Pointer[follow.Follower]
 	// refused counts the lines that earlier followers gave up.
@@ -39,14 +38,14 @@ type Forwarder struct {
 }
 
 // New returns a forwarder that has not started.
-func New(root string, e Endpoint, log *slog.Logger) *Forwarder {
-	return &Forwarder{to: e.In(root), client: newClient(e, log), log: log}
+func New(root string, e Endpoint, warn func(error)) *Forwarder {
+	return &Forwarder{to: e.In(root), client: newClient(e, warn), warn: warn}
 }
 
 // Run ships until ctx ends, through any outage.
 func (f *Forwarder) Run(ctx context.Context) {
 	defer f.close()
-	f.follow(ctx, func(err error) { f.log.Warn(err.Error()) }).Run(ctx)
+	f.follow(ctx, f.warn).Run(ctx)
 }
 
 // Once ships what is there, trying until ctx ends. It is an error if anything is left.
@@ -97,7 +96,7 @@ func (f *Forwarder) whyLeft(stop, last error) error {
 // warnOfData leaves out failed requests, the last of which Once returns.
 func (f *Forwarder) warnOfData(err error) {
 	if f.Progress().Error == "" {
-		f.log.Warn(err.Error())
+		f.warn(err)
 	}
 }
 

@@ -3,7 +3,6 @@ package forward
 import (
 	"bytes"
 	"context"
-	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -38,7 +37,7 @@ func newTrial(t *testing.T) trial {
 func (t trial) once(limit time.Duration) (Progress, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
-	f := New(t.root, t.to, slog.New(slog.DiscardHandler))
+	f := New(t.root, t.to, func(error) {})
 	err := f.Once(ctx)
 	return f.Progress(), err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"math/rand/v2"
 	"time"
 
@@ -42,7 +41,7 @@ func Push(ctx context.Context, root string, run schema.RunID, finish <-chan stru
 	if root == "" {
 		root = spool.Root()
 	}
-	p := &pusher{to: e.In(root), run: run, client: newClient(e, slog.New(slog.DiscardHandler)), probeTime: lastProbe}
+	p := &pusher{to: e.In(root), run: run, client: newClient(e, func(error) {}), probeTime: lastProbe}
 	defer p.client.close()
 
 	running, stop := context.WithCancel(ctx)

@@ -3,6 +3,7 @@ package notify
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -24,8 +25,9 @@ type courier struct {
 	// retries holds the places that are failing: one for the channel, or one
 	// for each user if the address depends on that.
 	retries map[string]retry
-	// dropped is guarded by the notifier's lock.
+	// These are guarded by the notifier's lock.
 	dropped int
+	trouble error
 }
 
 type retry struct {
@@ -72,7 +74,7 @@ func (c *courier) next(now time.Time) (batch []Message, pause time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if c.dropped > 0 {
-		n.log.Warn("too many messages wait; dropped the oldest", "channel", c.channel.String(), "dropped", c.dropped)
+		n.warn(fmt.Errorf("too many messages wait for %s; dropped the oldest %d", c.channel, c.dropped))
 		c.dropped = 0
 	}
 	pause = time.Hour
@@ -92,7 +94,7 @@ func (c *courier) next(now time.Time) (batch []Message, pause time.Duration) {
 }
 
 func (c *courier) deliver(ctx context.Context, batch []Message) {
-	m, place, log := batch[0], c.place(batch[0]), c.notifier.log.With("channel", c.channel.String())
+	m, place := batch[0], c.place(batch[0])
 	if len(batch) > 1 {
 		m = bundled(batch)
 	}
@@ -108,12 +110,15 @@ func (c *courier) deliver(ctx context.Context, batch []Message) {
 		}
 	})()
 	err := c.channel.Send(sending, m)
+	c.notifier.mu.Lock()
+	c.trouble = err
+	c.notifier.mu.Unlock()
 	no, _ := errors.AsType[*refusal](err)
 	switch {
 	case err == nil:
 		delete(c.retries, place)
 	case no != nil && no.final, time.Since(m.Time) > maxAge:
-		log.Warn("gave up on a message", "title", m.Title, "error", err)
+		c.notifier.warn(fmt.Errorf("gave up sending %q to %s: %w", m.Title, c.channel, err))
 	default:
 		r := retry{wait: min(max(firstRetry, 2*c.retries[place].wait), maxRetry)}
 		pause := r.wait
@@ -122,7 +127,7 @@ func (c *courier) deliver(ctx context.Context, batch []Message) {
 		}
 		r.at = time.Now().Add(pause)
 		c.retries[place] = r
-		log.Warn("cannot send a message; will try again", "in", pause, "error", err)
+		c.notifier.warn(fmt.Errorf("cannot send to %s, and will try again in %s: %w", c.channel, pause, err))
 		return
 	}
 	c.remove(context.WithoutCancel(ctx), batch)

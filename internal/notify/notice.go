@@ -69,7 +69,7 @@ func kindOf(record plog.LogRecord) (Kind, bool) {
 
 func readNotice(resource pcommon.Map, record plog.LogRecord) (notice, bool) {
 	kind, ok := kindOf(record)
-	if !ok {
+	if !ok || schema.Backfill.Is(record.Attributes()) {
 		return notice{}, false
 	}
 	run, err := schema.ParseRunID(schema.Run.Text(resource))

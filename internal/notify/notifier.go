@@ -7,10 +7,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -43,7 +44,8 @@ func (r Route) covers(user string) bool {
 type Options struct {
 	Routes []Route
 	Store  Store
-	Log    *slog.Logger
+	// Warn is told of trouble that the notifier works around.
+	Warn func(error)
 	// DigestWindow is DefaultDigestWindow if 0.
 	DigestWindow time.Duration
 }
@@ -53,7 +55,7 @@ type Options struct {
 type Notifier struct {
 	routes   []Route
 	store    Store
-	log      *slog.Logger
+	warn     func(error)
 	couriers map[string]*courier
 
 	mu     sync.Mutex
@@ -62,7 +64,7 @@ type Notifier struct {
 
 // New returns a notifier that goes on from what is in the store.
 func New(ctx context.Context, o Options) (*Notifier, error) {
-	n := &Notifier{routes: o.Routes, store: o.Store, log: o.Log, couriers: map[string]*courier{}}
+	n := &Notifier{routes: o.Routes, store: o.Store, warn: o.Warn, couriers: map[string]*courier{}}
 	for _, route := range o.Routes {
 		for _, c := range route.Channels {
 			n.couriers[c.id()] = newCourier(n, c)
@@ -85,7 +87,7 @@ func (n *Notifier) load(ctx context.Context, window time.Duration) error {
 		return fmt.Errorf("a newer jgm wrote that (version %d)", n.ledger.Version)
 	}
 	if err != nil || !n.ledger.sound() {
-		n.log.Warn("the record of sent messages is damaged; starting afresh")
+		n.warn(errors.New("the record of sent messages is damaged, and is begun afresh"))
 		n.ledger = newLedger(time.Now().Add(firstStartGrace), window)
 	}
 	return n.ledger.Told.load(ctx, n.store)
@@ -129,7 +131,7 @@ func (n *Notifier) Run(ctx context.Context) {
 		err := n.save(ctx)
 		n.mu.Unlock()
 		if err != nil && !failing {
-			n.log.Warn(err.Error())
+			n.warn(err)
 		}
 		failing = err != nil
 	}
@@ -143,6 +145,20 @@ func (n *Notifier) Waiting() (messages int) {
 		messages += len(waiting)
 	}
 	return messages
+}
+
+// Trouble says why a channel's last try failed, or returns "".
+func (n *Notifier) Trouble() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var all []string
+	for _, c := range n.couriers {
+		if c.trouble != nil {
+			all = append(all, c.channel.String()+": "+c.trouble.Error())
+		}
+	}
+	slices.Sort(all)
+	return strings.Join(all, "; ")
 }
 
 // post puts messages in the outbox of each channel that they are routed to.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -193,7 +192,7 @@ func (s *brokenStore) Set(ctx context.Context, key string, value []byte) error {
 }
 
 func open(t *testing.T, store Store, routes ...Route) *Notifier {
-	n, err := New(t.Context(), Options{Routes: routes, Store: store, Log: slog.New(slog.DiscardHandler)})
+	n, err := New(t.Context(), Options{Routes: routes, Store: store, Warn: func(error) {}})
 	require.NoError(t, err)
 	return n
 }
@@ -318,7 +317,7 @@ func FuzzStoredLedger(f *testing.F) {
 	f.Add(seed)
 	f.Add([]byte(`{"digests":{"a":null}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		n, err := New(t.Context(), Options{Store: MemoryStore{ledgerKey: data}, Log: slog.New(slog.DiscardHandler)})
+		n, err := New(t.Context(), Options{Store: MemoryStore{ledgerKey: data}, Warn: func(error) {}})
 		if err != nil {
 			require.ErrorContains(t, err, "newer jgm")
 			return

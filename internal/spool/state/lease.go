@@ -49,12 +49,20 @@ func (h Holder) dead() bool {
 	if !h.Local() {
 		return false
 	}
+	if h.PID == self().PID {
+		// It could not be removed when it was released.
+		_, held := tokens.Load(h.Token)
+		return !held
+	}
 	if errors.Is(unix.Kill(h.PID, 0), unix.ESRCH) {
 		return true
 	}
 	stat, err := statOf(h.PID)
 	return err == nil && (stat.Starttime != h.Started || stat.State == "Z")
 }
+
+// tokens holds those of this process's leases.
+var tokens sync.Map
 
 var self = sync.OnceValue(func() Holder {
 	h := Holder{Version: 1, PID: os.Getpid()}
@@ -152,10 +160,12 @@ func (l Lease) Take(ctx context.Context, role string) (held context.Context, rel
 	if err != nil {
 		return nil, nil, err
 	}
+	tokens.Store(me.Token, nil)
 	if err = create(l.Path, text); errors.Is(err, fs.ErrExist) {
 		err = l.takeOver(text)
 	}
 	if err != nil {
+		tokens.Delete(me.Token)
 		return nil, nil, err
 	}
 	held, cancel := context.WithCancelCause(ctx)
@@ -167,6 +177,7 @@ func (l Lease) Take(ctx context.Context, role string) (held context.Context, rel
 		if s, err := look(l.Path); err == nil && bytes.Equal(s.text, text) {
 			_ = os.Remove(l.Path) // else it lapses
 		}
+		tokens.Delete(me.Token)
 	}), nil
 }
 

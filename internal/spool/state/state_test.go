@@ -61,6 +61,10 @@ func leave(t testing.TB, l Lease, h Holder, age time.Duration) {
 func TestWhoKeepsALease(t *testing.T) {
 	remote, alive := Holder{Token: "t", Host: "n1", PID: 1 << 30, Space: "elsewhere"}, self()
 	alive.Token = "t"
+	released := alive
+	parent, err := statOf(os.Getppid())
+	require.NoError(t, err)
+	alive.PID, alive.Started = parent.PID, parent.Starttime
 	gone, reused := alive, alive
 	gone.PID = 1 << 30
 	reused.Started++
@@ -75,6 +79,7 @@ func TestWhoKeepsALease(t *testing.T) {
 		"a living process's":         {alive, 0, true},
 		"a dead process's":           {gone, 0, false},
 		"a pid that was given again": {reused, 0, false},
+		"our own, released":          {released, 0, false},
 		"never written":              {Holder{}, time.Minute, false},
 	} {
 		l := newLease(t, time.Hour)

@@ -3,7 +3,7 @@
 //
 //	state/forward/<destination>/cursors/<escaped run id>
 //	state/forward/<destination>/leases/<escaped run id>
-//	state/watch/<kind>/<escaped run id>
+//	state/watch/<whose jobs>/<kind>/<escaped run id>
 //	state/notify/, state/agent/
 package state
 
@@ -13,8 +13,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/jobgpumonitor/jgm/internal/spool/follow"
 	"github.com/jobgpumonitor/jgm/schema"
@@ -79,6 +81,15 @@ func inFolder(path string, create func() error) error {
 
 // RunName returns the name of the files that are about a run.
 func RunName(run schema.RunID) string { return fileName(run.String()) }
+
+// ParseRunName returns the run that a file, or a draft of one, is about. It
+// cannot for an id so long that its name is a hash.
+func ParseRunName(name string) (schema.RunID, bool) {
+	name, _, _ = strings.Cut(name, "~")
+	text, _ := url.PathUnescape(name)
+	run, err := schema.ParseRunID(text)
+	return run, err == nil && RunName(run) == name
+}
 
 func fileName(text string) string {
 	const longest = 180 // leaves room for the endings of drafts and leases

@@ -1,0 +1,2 @@
+routes:
+  - channels: ["irc://example.org/SECRET"]

@@ -1,0 +1,3 @@
+digest_window: 0s
+routes:
+  - channels: ["mailto:a@example.org"]

@@ -1,0 +1,1 @@
+digest_window: 1m
