@@ -221,14 +221,14 @@ func TestABarIsThrottledAndItsETAIsSetAgainstTheDeadline(t *testing.T) {
 	s.say(`{"type":"progress","id":2,"name":"inner","n":2,"total":2,"done":true}`)
 
 	events := s.events(schema.EventProgress)
-	require.Len(t, events, 12+3)
-	outer, inner := events[11], events[13]
+	require.Len(t, events, 13+3)
+	outer, inner := events[13], events[14]
 	assert.Equal(t, "outer: 101/1001, 10/s, 1m30s left", outer.Body().Str())
 	assert.InDelta(t, 100-40-90, outer.Attr(schema.ProgressSlack), 0.01)
 	assert.EqualValues(t, 1, inner.Attr(schema.ProgressDepth))
 	assert.NotNil(t, inner.Attr(schema.ProgressETA))
 	assert.Nil(t, inner.Attr(schema.ProgressSlack))
-	assert.Equal(t, true, events[14].Attr(schema.ProgressDone))
+	assert.Equal(t, true, events[15].Attr(schema.ProgressDone))
 
 	s.loop.session.leave(s.conn.program, s.now)
 	spans := s.spans()

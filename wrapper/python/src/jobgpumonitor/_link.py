@@ -114,6 +114,7 @@ def connect() -> None:
         fd = out_of_the_way(_socket.socket(_socket.AF_UNIX).detach())
         sock = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fd)
         sock.setblocking(False)
+        sock.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _BACKLOG)  # as far as allowed
         sock.connect(path)
     except OSError:  # as on the other nodes of `jgm run -- srun ...`
         if sock:

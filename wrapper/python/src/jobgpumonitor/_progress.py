@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _INTERVAL = 0.25
 _NAMED_NUMBER = re.compile(
-    r"([\w./@-]+)(?:=|: ?)\s*(?:tensor\()?"
+    r"(?<![^\s,(])([^\W\d][\w./@-]*)(?:=|: ?)\s*(?:tensor\()?"
     r"([-+]?(?:nan|inf|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))(?![\w.:/-])",
     re.IGNORECASE,
 )
