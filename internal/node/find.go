@@ -64,6 +64,7 @@ type finder struct {
 	seen   map[int]*sighting
 	jobs   map[string]*job
 	scans  int
+	named  []string // by opts.Jobs, at this scan
 
 	hasGPUs func() bool
 	warned  sync.Once
@@ -82,6 +83,9 @@ func newFinder(root host.Root, opts Options, hasGPUs func() bool) *finder {
 func (f *finder) scan(ctx context.Context) []*job {
 	if len(f.jobs) == 0 {
 		f.mounts = new(f.root.Mounts()) // slurmd may mount them after we start
+	}
+	if f.opts.Jobs != nil {
+		f.named = f.opts.Jobs()
 	}
 	for _, j := range f.jobs {
 		j.pids = nil
@@ -237,14 +241,12 @@ func (f *finder) wanted(j *job) bool {
 	if node := j.node(); f.opts.Node != "" && node != "" && node != f.opts.Node {
 		return false
 	}
-	if self := os.Geteuid(); f.opts.Monitor && self != 0 && j.uid != self && j.uid != noUser {
-		return false
-	}
-	id := f.opts.Job
-	if j.placement.ID == "" {
-		return id == "" || strings.Contains(id, "_") || j.group.Is(j.group.Scheduler, id)
-	}
-	return id == "" || id == j.placement.ID || id == j.placement.NativeID
+	return f.opts.Jobs == nil || slices.ContainsFunc(f.named, func(id string) bool {
+		if j.placement.ID == "" {
+			return j.group.Is(j.group.Scheduler, id)
+		}
+		return id == j.placement.ID || id == j.placement.NativeID
+	})
 }
 
 // shadow reports whether a job that was found by its processes is none: they

@@ -6,7 +6,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -27,11 +26,12 @@ const DefaultInterval = 15 * time.Second
 // Options configure a Watcher. The zero value samples every job for a site,
 // and writes no files.
 type Options struct {
-	// Monitor says that a user watches their own jobs. A site's watcher on the
+	// Monitor says that a user watches. A site's watcher on the
 	// same node then stands back, as both do for a wrapper.
 	Monitor bool
-	// Job limits the watcher to one job, by its id or its native id.
-	Job string
+	// Jobs, if set, is called at each Sample for the ids or native ids of the
+	// only jobs to watch.
+	Jobs func() []string
 	// Node is the scheduler's name for this node. It is needed only where
 	// several nodes share a kernel.
 	Node string
@@ -40,13 +40,9 @@ type Options struct {
 	// Interval is the time between samples; DefaultInterval if zero.
 	Interval time.Duration
 
-	// Dir, if set, gets the run directories of all jobs.
-	Dir string
-	// SiteDir, if set instead, gets a directory like that for each user, which
+	// SiteDir, if set, gets a folder of run directories for each user, which
 	// only that user may read.
 	SiteDir string
-	// Copy, if set, gets the OTLP-JSON lines, from other goroutines.
-	Copy io.Writer
 	// Warn, if set, is told of problems, from any goroutine and not again and again.
 	Warn func(error)
 }
@@ -88,9 +84,6 @@ func newWatcher(root host.Root, opts Options) *Watcher {
 	opts.Interval = cmp.Or(opts.Interval, DefaultInterval)
 	if opts.Warn == nil {
 		opts.Warn = func(error) {}
-	}
-	if opts.Copy != nil {
-		opts.Copy = &lockedWriter{to: opts.Copy}
 	}
 	machine := gpu.Here(os.Environ())
 	return &Watcher{opts: opts, finder: newFinder(root, opts, machine.Present), machine: machine, watched: map[*job]*watched{}}
@@ -169,10 +162,10 @@ func (w *Watcher) watch(j *job) *watched {
 	hostname, _ := os.Hostname()
 	who := record.Identity{
 		Run: j.placement.RunID(), Name: cmp.Or(j.placement.Name, j.placement.ID), User: host.UserName(j.uid),
-		Host: cmp.Or(j.placement.Node, w.opts.Node, hostname), Scheduler: j.placement.Scheduler,
+		Host: cmp.Or(w.opts.Node, hostname), Scheduler: j.placement.Scheduler,
 	}
 	who.Run.Cluster = cmp.Or(w.opts.Cluster, who.Run.Cluster)
-	dir := w.opts.Dir
+	dir := ""
 	if w.opts.SiteDir != "" {
 		dir = w.userDir(j.uid, who.User)
 	}
@@ -180,11 +173,11 @@ func (w *Watcher) watch(j *job) *watched {
 	if w.opts.Monitor {
 		role = sample.Monitor
 	}
-	recorder := record.Open(record.Options{Identity: who, Root: dir, NoFiles: dir == "", Copy: w.opts.Copy, Warn: w.opts.Warn})
+	recorder := record.Open(record.Options{Identity: who, Root: dir, NoFiles: dir == "", Warn: w.opts.Warn})
 	view := make(chan sample.View, 1)
 	return &watched{recorder, sample.New(recorder.Meter(), sample.Target{
 		Run: who.Run, Job: j.placement, Interval: w.opts.Interval,
-		Outside: &sample.Outside{Role: role, UID: j.uid, Group: j.group, New: j.new, Look: func() sample.View { return <-view }},
+		Outside: &sample.Outside{Role: role, UID: j.uid, Group: j.group, New: j.new && j.scans <= 3, Look: func() sample.View { return <-view }},
 	}), view}
 }
 
@@ -220,16 +213,4 @@ func (w *Watcher) Close() {
 	w.readCards(context.Background(), false)
 	w.finder.stop()
 	w.closing.Wait()
-}
-
-// lockedWriter lets the recorders of several jobs share one writer.
-type lockedWriter struct {
-	mu sync.Mutex
-	to io.Writer
-}
-
-func (l *lockedWriter) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.to.Write(p)
 }
