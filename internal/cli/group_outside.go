@@ -3,5 +3,5 @@ package cli
 import "github.com/spf13/cobra"
 
 func outsideCommands() []*cobra.Command {
-	return []*cobra.Command{attachCommand(), poolCommand(), serveCommand()}
+	return []*cobra.Command{monitorCommand(), attachCommand(), poolCommand(), serveCommand()}
 }

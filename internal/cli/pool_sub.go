@@ -153,7 +153,7 @@ func (f *poolSubFlags) submit(ctx context.Context, cmd *cobra.Command, p *pool.P
 	case err != nil:
 		return err
 	}
-	fmt.Fprintf(messages, "No job of %s waits any more. Follow them with 'jgm pool ls', or one with 'jgm logs -f %s'.\n", s.ID, s.Tasks[0].ID)
+	fmt.Fprintf(messages, "Nothing is left to start in %s. Follow the jobs with 'jgm pool ls', or one with 'jgm logs -f %s'.\n", s.ID, s.Tasks[0].ID)
 	if f.json {
 		return printJSON(cmd.OutOrStdout(), poolJobs{s.Tasks})
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/jobgpumonitor/jgm/internal/monitor"
 	"github.com/jobgpumonitor/jgm/internal/pool"
 	"github.com/jobgpumonitor/jgm/internal/remote"
 )
@@ -21,6 +22,10 @@ func serveCommand() *cobra.Command {
 			serve, known := map[string]func() error{
 				pool.NodeService: func() error { return pool.ServeNode(cmd.Context(), remote.NewPeer(in, out)) },
 				pool.JobService:  func() error { return pool.Supervise(in, out) },
+				monitor.Service: func() error {
+					monitor.Serve(cmd.Context(), remote.NewPeer(in, out))
+					return nil
+				},
 			}[args[0]]
 			if !known {
 				return fmt.Errorf("this jgm has no service %q", args[0])

@@ -1,4 +1,3 @@
-// Package monitor watches running jobs from outside, and opens a way into them.
 package monitor
 
 import (

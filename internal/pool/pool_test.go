@@ -244,6 +244,7 @@ func TestCancelStopsWaitingAndRunningJobs(t *testing.T) {
 
 func TestANodeWithItsOwnHomeAndNoJgm(t *testing.T) {
 	s := newSite(t)
+	s.env = []string{"JGM_DIR=/proc/self/cwd/jgm"} // a path that leads elsewhere on the node
 	m := s.add("bare", 1, func(o *sshd.Options) { o.Home, o.Env = "", o.Env[:len(o.Env)-1] })
 	require.NoError(t, s.sub("-j", s.jobFile("jobs.json", pool.Job{Command: "exit 3;", Times: 1})).Wait())
 	s.untilSaid("bare does not share your jgm directory")

@@ -24,6 +24,7 @@ type site struct {
 	*testing.T
 	net  *sshd.Network
 	home string
+	env  []string
 }
 
 type machine struct {
@@ -39,7 +40,7 @@ const gated = `echo "$JGM_JOB_ID $QG_NODE_ID $QG_GPU_ID" >>~/ran; until [ -e ~/g
 func newSite(t *testing.T) *site {
 	t.Parallel()
 	build.NVML(t)
-	return &site{t, sshd.New(t), t.TempDir()}
+	return &site{t, sshd.New(t), t.TempDir(), nil}
 }
 
 // add starts a machine that shares the user's home and has jgm installed.
@@ -83,7 +84,7 @@ func (s *site) lines(name string) []string {
 
 func (s *site) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(build.Jgm(s), args...)
-	cmd.Dir, cmd.Env = s.home, []string{s.net.Path(), "HOME=" + s.home}
+	cmd.Dir, cmd.Env = s.home, append([]string{s.net.Path(), "HOME=" + s.home}, s.env...)
 	return cmd
 }
 
@@ -120,7 +121,7 @@ func (s *site) sub(args ...string) *exec.Cmd {
 
 func (s *site) until(check func(c *assert.CollectT)) {
 	s.Helper()
-	require.EventuallyWithT(s, check, 2*time.Minute, 200*time.Millisecond)
+	require.EventuallyWithT(s, check, time.Minute, 200*time.Millisecond)
 }
 
 func (s *site) untilLines(name string, n int) {
