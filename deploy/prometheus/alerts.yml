@@ -74,3 +74,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The collector at {{ $labels.instance }} does not answer.
+
+      - alert: JgmCollectorBehind
+        expr: max by (instance) (otelcol_jgm_file_lag{job="jgm-collector"}) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: The collector at {{ $labels.instance }} is {{ $value | humanizeDuration }} behind; a backend may be down or a mount hung.
+
+      - alert: JgmLinesRefused
+        expr: sum by (instance) (increase(otelcol_jgm_file_refused_lines{job="jgm-collector"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A backend has refused lines from the collector at {{ $labels.instance }}, whose log says why.

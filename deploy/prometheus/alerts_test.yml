@@ -128,3 +128,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: jgm-collector, instance: "one:8888"}
             exp_annotations: {summary: "The collector at one:8888 does not answer."}
+
+  - name: a collector falls behind, and has lines refused
+    interval: 1m
+    input_series:
+      - series: otelcol_jgm_file_lag{job="jgm-collector", instance="one:8888"}
+        values: 0+60x15 0x70
+      - series: otelcol_jgm_file_refused_lines{job="jgm-collector", instance="one:8888"}
+        values: 0x15 3x70
+    alert_rule_test:
+      - {eval_time: 10m, alertname: JgmCollectorBehind, exp_alerts: []}
+      - eval_time: 15m
+        alertname: JgmCollectorBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "one:8888"}
+            exp_annotations: {summary: "The collector at one:8888 is 15m 0s behind; a backend may be down or a mount hung."}
+      - eval_time: 20m
+        alertname: JgmLinesRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: "one:8888"}
+            exp_annotations: {summary: "A backend has refused lines from the collector at one:8888, whose log says why."}
+      - {eval_time: 80m, alertname: JgmLinesRefused, exp_alerts: []}

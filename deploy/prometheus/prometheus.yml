@@ -16,7 +16,7 @@ otlp:
 storage:
   tsdb:
     # Files are read after the fact, by days when a collector was down. Without
-    # a window Prometheus refuses them. The collector's JGM_PROMETHEUS_WINDOW is a little shorter.
+    # a window Prometheus refuses them.
     out_of_order_time_window: 7d
 
 rule_files:

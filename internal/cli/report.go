@@ -10,7 +10,6 @@ import (
 	"github.com/jobgpumonitor/jgm/internal/report"
 	"github.com/jobgpumonitor/jgm/internal/runs"
 	"github.com/jobgpumonitor/jgm/internal/view"
-	"github.com/jobgpumonitor/jgm/schema"
 )
 
 // recentRuns is how many runs a report holds when none is named.
@@ -85,20 +84,8 @@ type reportFlags struct{ report.Options }
 func addReportFlags(cmd *cobra.Command) *reportFlags {
 	f := &reportFlags{}
 	cmd.Flags().StringVarP(&f.Dir, "output-dir", "o", report.DefaultDir, "write the report into this `directory`")
-	cmd.Flags().StringVar(&f.CSVFile, "csv-file", "", "write the raw samples to this `file` (default samples.csv in the report)")
+	cmd.Flags().StringVarP(&f.CSVFile, "csv-file", "c", "", "write the raw samples to this `file` (default samples.csv in the report)")
 	return f
-}
-
-// write reports on runs in a directory, from their files alone.
-func (f *reportFlags) write(cmd *cobra.Command, root string, ids []schema.RunID) error {
-	store := reportStore(cmd, root)
-	var found []runs.Run
-	for _, id := range ids {
-		if r, ok := store.Load(id); ok {
-			found = append(found, r)
-		}
-	}
-	return f.writeRuns(cmd, found, false)
 }
 
 func (f *reportFlags) writeRuns(cmd *cobra.Command, found []runs.Run, asJSON bool) error {

@@ -145,8 +145,8 @@ func (g Grafana) check(p panel, query target) error {
 	return err
 }
 
-// No advice is given from jobs as short as a test's.
-var sometimesEmpty = []string{"jgm.verdict.advice"}
+// A run that completed has nothing to try, and a short one gets no advice.
+var sometimesEmpty = []string{"jgm.verdict.try", "jgm.verdict.advice"}
 
 func (g Grafana) figures(p panel, query target) (map[string]float64, error) {
 	var results []Series

@@ -28,7 +28,7 @@ func VictoriaMetrics(t testing.TB) Metrics {
 	t.Helper()
 	address := FreeAddress(t)
 	cmd := exec.Command(build.Make(t, "_build/victoria-metrics"), "-httpListenAddr", address, "-storageDataPath", t.TempDir(),
-		"-opentelemetry.usePrometheusNaming", "-dedup.minScrapeInterval=1ms", "-search.latencyOffset=1ms", "-search.disableCache")
+		"-opentelemetry.usePrometheusNaming", "-dedup.minScrapeInterval=1ms", "-search.latencyOffset=1ms", "-search.disableCache", "-loggerLevel=WARN")
 	return Metrics{start(t, cmd, address, "/health"), "/internal/force_flush"}
 }
 

@@ -1,0 +1,10 @@
+# `make demo` leaves its servers running, to be looked at; `make demo-stop` ends them.
+
+.PHONY: demo demo-stop
+
+# jgm-nvml needs a C compiler, and the demo can do without it.
+demo: bin/jgm $(if $(shell command -v $(CC)),bin/jgm-nvml) bin/jgm-collector _build/victoria-metrics _build/victoria-logs
+	@go run ./deploy/demo start
+
+demo-stop:
+	@go run ./deploy/demo stop
