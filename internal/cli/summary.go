@@ -1,3 +1,10 @@
 package cli
 
-func closingSummary(runDir string) string { return "jgm: recorded in " + runDir + "\n" }
+import (
+	"os"
+
+	"github.com/jobgpumonitor/jgm/internal/view"
+	"github.com/jobgpumonitor/jgm/internal/view/run"
+)
+
+func closingSummary(runDir string) string { return run.Closing(runDir, view.Detect(os.Stderr)) }

@@ -28,6 +28,9 @@ type answer struct {
 	err  error
 }
 
+// gone tells that the scheduler answered, and knows no such job.
+func (a answer) gone() bool { return errors.Is(a.err, sched.ErrNoSuchJob) }
+
 func (s *Store) ask(question string, put func() ([]sched.Job, error)) answer {
 	if a, ok := s.answers[question]; ok && s.now().Sub(a.at) < askEvery {
 		return a
@@ -43,8 +46,11 @@ func (s *Store) ask(question string, put func() ([]sched.Job, error)) answer {
 			a.jobs = append(a.jobs, task)
 		}
 	}
-	if err != nil && !errors.Is(err, sched.ErrNoSuchJob) && !errors.Is(err, sched.ErrNoAccounting) && !errors.Is(err, context.Canceled) {
-		s.warn(fmt.Errorf("the scheduler did not answer, so this may be out of date: %w", err))
+	if err != nil && !a.gone() && !errors.Is(err, sched.ErrNoAccounting) && !errors.Is(err, context.Canceled) {
+		s.trouble = fmt.Errorf("the scheduler did not answer, so this may be out of date: %w", err)
+		s.warn(s.trouble)
+	} else {
+		s.trouble = nil
 	}
 	if s.answers == nil {
 		s.answers = map[string]answer{}
@@ -52,6 +58,9 @@ func (s *Store) ask(question string, put func() ([]sched.Job, error)) answer {
 	s.answers[question] = a
 	return a
 }
+
+// Trouble returns what went wrong when the scheduler was last asked, or nil.
+func (s *Store) Trouble() error { return s.trouble }
 
 func (s *Store) askJob(ctx context.Context, id string) answer {
 	return s.ask("job "+id, func() ([]sched.Job, error) { return s.Scheduler.Job(ctx, id) })

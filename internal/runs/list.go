@@ -1,8 +1,10 @@
 package runs
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 
 	"github.com/jobgpumonitor/jgm/internal/sched"
@@ -15,6 +17,17 @@ type Listing struct {
 	Rows []Row
 	// More tells that the limit left some out, or left some jobs unread.
 	More bool
+	// Filtered counts the runs that did not pass.
+	Filtered int
+}
+
+// MarshalJSON writes a listing as the array of its rows.
+func (l Listing) MarshalJSON() ([]byte, error) {
+	var text bytes.Buffer
+	enc := json.NewEncoder(&text)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(l.Rows)
+	return text.Bytes(), err
 }
 
 // List returns the runs that pass a filter. With a limit it reads only as many jobs as it needs.
@@ -39,6 +52,8 @@ func (s *Store) List(ctx context.Context, f Filter) (Listing, error) {
 		for _, row := range s.rows(ctx, cache, batch, f.Queued && first) {
 			if f.takes(&row) {
 				l.Rows = append(l.Rows, row)
+			} else {
+				l.Filtered++
 			}
 		}
 		if err := ctx.Err(); err != nil {

@@ -57,6 +57,7 @@ type Store struct {
 	readers map[schema.RunID]*reader
 	warned  map[string]bool
 	answers map[string]answer
+	trouble error
 }
 
 // Open returns the store that the user's settings describe, with timelines of
@@ -66,7 +67,7 @@ func Open(points int, warn func(error), dirs ...string) *Store {
 	if len(dirs) == 0 {
 		s.Dirs = []string{spool.Root()}
 		if site := os.Getenv(SiteVariable); site != "" {
-			s.Dirs = append(s.Dirs, filepath.Join(site, s.User), site)
+			s.Dirs = append(s.Dirs, filepath.Join(site, schema.Escape(s.User)), site)
 		}
 	}
 	for i, dir := range s.Dirs {

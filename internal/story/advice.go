@@ -282,7 +282,7 @@ func (r *run) cpusDirective(perNode float64) string {
 }
 
 func (r *run) adviseCard() (Advice, bool) {
-	g, known := fullestGPU(r.s.GPUs)
+	g, known := r.s.FullestGPU()
 	mean, working := r.workingGPUs()
 	// A card that computes all the time is worth its size, whatever its memory holds.
 	if !known || !working || r.cause() != Completed || r.unscheduled() || mean >= 0.7 {

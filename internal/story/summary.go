@@ -133,6 +133,11 @@ const (
 	Unknown     Cause = "unknown"
 )
 
+// Causes lists them all.
+func Causes() []Cause {
+	return []Cause{Completed, ExitCode, Exception, GPUOOM, HostOOM, Crash, Signal, Timeout, Cancelled, Preempted, NodeFailure, GPUFault, DiskFull, Unknown}
+}
+
 // Verdict says why a run ended.
 type Verdict struct {
 	Cause   Cause  `json:"cause"`

@@ -351,7 +351,7 @@ func (r *run) circumstances(f *failure) []string {
 			facts = append(facts, fmt.Sprintf("The most memory seen in use was %s of %s.", amount(float64(*m.PeakBytes)), amount(float64(*m.LimitBytes))))
 		}
 	case GPUOOM:
-		if g, ok := fullestGPU(s.GPUs); ok {
+		if g, ok := s.FullestGPU(); ok {
 			facts = append(facts, fmt.Sprintf("The most seen in use on %s was %s of %s.", gpuName(g.Index, g.UUID, g.Host),
 				amount(float64(*g.MemoryPeakBytes)), amount(float64(*g.MemoryLimitBytes))))
 		}
@@ -387,9 +387,10 @@ func (r *run) lastStanding(kind AlertKind) (Alert, bool) {
 	return Alert{}, false
 }
 
-func fullestGPU(gpus []GPU) (fullest GPU, found bool) {
+// FullestGPU returns the card whose memory came nearest to its size.
+func (s *Summary) FullestGPU() (fullest GPU, found bool) {
 	share := func(g GPU) float64 { return float64(*g.MemoryPeakBytes) / float64(*g.MemoryLimitBytes) }
-	for _, g := range gpus {
+	for _, g := range s.GPUs {
 		if g.MemoryPeakBytes != nil && deref(g.MemoryLimitBytes) > 0 && (!found || share(g) > share(fullest)) {
 			fullest, found = g, true
 		}
