@@ -142,14 +142,35 @@ func (r *run) note(record plog.LogRecord) {
 			return
 		}
 	}
-	r.newest = later(r.newest, record.Timestamp().AsTime())
-	r.grew, r.resting = time.Now(), false
+	r.saw(record.Timestamp().AsTime())
 }
 
 func (f *feed) AddMetrics(metrics pmetric.Metrics) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.story().AddMetrics(metrics)
+	// A sampler outside the job writes nothing else.
+	for _, resource := range metrics.ResourceMetrics().All() {
+		for _, scope := range resource.ScopeMetrics().All() {
+			if at, ok := sampledAt(scope.Metrics()); ok {
+				f.saw(at)
+			}
+		}
+	}
+}
+
+// sampledAt returns the time of one sample among metrics that were collected together.
+func sampledAt(metrics pmetric.MetricSlice) (time.Time, bool) {
+	for _, metric := range metrics.All() {
+		if metric.Type() == pmetric.MetricTypeGauge && metric.Gauge().DataPoints().Len() > 0 {
+			return metric.Gauge().DataPoints().At(0).Timestamp().AsTime(), true
+		}
+	}
+	return time.Time{}, false
+}
+
+func (r *run) saw(at time.Time) {
+	r.newest, r.grew, r.resting = later(r.newest, at), time.Now(), false
 }
 
 func (f *feed) AddTraces(traces ptrace.Traces) {
