@@ -86,9 +86,13 @@ type mount struct{ point, root string }
 
 // Mounts finds the hierarchies as this process sees them.
 func (r Root) Mounts() Mounts {
-	m := Mounts{root: r}
 	text, _ := os.ReadFile(string(r) + "/proc/self/mountinfo")
-	for line := range strings.Lines(string(text)) {
+	return parseMounts(r, string(text))
+}
+
+func parseMounts(r Root, mountinfo string) Mounts {
+	m := Mounts{root: r}
+	for line := range strings.Lines(mountinfo) {
 		own, super, _ := strings.Cut(line, " - cgroup")
 		left, right := strings.Fields(own), strings.Fields(super)
 		// A mount from outside our cgroup namespace has a root that starts with /..
