@@ -3,5 +3,5 @@ package cli
 import "github.com/spf13/cobra"
 
 func recordCommands() []*cobra.Command {
-	return []*cobra.Command{runCommand(), besideCommand(), relayCommand()}
+	return []*cobra.Command{runCommand(), doctorCommand(), besideCommand(), relayCommand()}
 }
