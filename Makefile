@@ -11,8 +11,10 @@ NVML_FLAGS := -ldflags '$(LDFLAGS) -extldflags=-Wl,-z,lazy'
 # One set of flags for every build and test, so that they share Go's cache.
 export GOFLAGS     := -trimpath -buildvcs=false
 export CGO_ENABLED := 0
+# Property tests draw the same cases each time; set another seed to look further.
+export RAPID_SEED  ?= 1
 
-.PHONY: all cli test test-cluster generate clean FORCE
+.PHONY: all cli test test-cluster bench generate clean FORCE
 
 all: cli bin/jgm-collector
 
@@ -40,3 +42,7 @@ clean:
 	rm -rf bin dist _build
 
 include $(wildcard mk/*.mk)
+
+# One after another, so that none disturbs another's figures.
+bench: all
+	@status=0; for b in $(BENCHES); do $(MAKE) --no-print-directory $$b || status=1; done; exit $$status
