@@ -89,12 +89,8 @@ func addReportFlags(cmd *cobra.Command) *reportFlags {
 }
 
 func (f *reportFlags) writeRuns(cmd *cobra.Command, found []runs.Run, asJSON bool) error {
-	var subjects []report.Run
-	for _, r := range found {
-		subjects = append(subjects, report.Run{Summary: r.Summary, Folders: r.Folders})
-	}
 	f.Now = time.Now()
-	paths, err := report.Write(subjects, f.Options)
+	paths, err := report.Write(found, f.Options)
 	if err != nil {
 		return err
 	}

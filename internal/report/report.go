@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/jobgpumonitor/jgm/internal/story"
+	"github.com/jobgpumonitor/jgm/internal/runs"
 	"github.com/jobgpumonitor/jgm/schema"
 )
 
@@ -26,10 +26,7 @@ const Points = 600
 const DefaultDir = "jgm-report"
 
 // Run is a run's story, and the folders that hold its files.
-type Run struct {
-	*story.Summary
-	Folders []string
-}
+type Run = runs.Run
 
 // Options say where a report goes.
 type Options struct {

@@ -115,6 +115,7 @@ func TestRawSamplesAndValues(t *testing.T) {
 		"w.metrics.jsonl": "not JSON\n" + `{"resourceMetrics":[{` + resource + `,"scopeMetrics":[{"metrics":[` +
 			`{"name":"hw.gpu.utilization","gauge":{"dataPoints":[{` + onB + `,"asDouble":0.07}]}},` +
 			`{"name":"hw.gpu.memory.usage","sum":{"dataPoints":[{` + onB + `,"asInt":"3145728"}]}},` +
+			`{"name":"jgm.memory.limit","gauge":{"dataPoints":[{"timeUnixNano":"1700000000000000000","asInt":"1"}]}},` + // an earlier job 7
 			`{"name":"process.cpu.time","sum":{"dataPoints":[{"timeUnixNano":"1772366410500000000","asDouble":4.5}]}}]}]}]}` + "\n",
 		"w.logs.jsonl": `{"resourceLogs":[{` + resource + `,"scopeLogs":[{"logRecords":[{"timeUnixNano":"1772366401000000000","eventName":"jgm.values","attributes":[` +
 			`{"key":"jgm.step","value":{"intValue":"3"}},{"key":"jgm.values","value":{"kvlistValue":{"values":[` +

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/plog"
@@ -43,7 +44,7 @@ func sampleColumns() []sampleColumn {
 var placeTitles = []string{"timestamp", "monitoring_time", "job_id", "run_id", "node"}
 
 // place returns the cells under placeTitles.
-func (r Run) place(at pcommon.Timestamp, resource pcommon.Resource) []string {
+func place(r Run, at pcommon.Timestamp, resource pcommon.Resource) []string {
 	since := ""
 	if !r.Start.IsZero() {
 		since = numberCell(at.AsTime().Sub(r.Start).Seconds())
@@ -54,8 +55,14 @@ func (r Run) place(at pcommon.Timestamp, resource pcommon.Resource) []string {
 	}
 }
 
+// ofEarlierJob tells what another job left in the folder before the scheduler's
+// ids wrapped around. The margin is for clocks that disagree.
+func ofEarlierJob(r Run, at pcommon.Timestamp) bool {
+	return !r.Start.IsZero() && r.Start.Sub(at.AsTime()) > 12*time.Hour
+}
+
 // eachLine streams the lines of one signal in the run's folders.
-func (r Run) eachLine(signal spool.Signal, line func([]byte)) error {
+func eachLine(r Run, signal spool.Signal, line func([]byte)) error {
 	for _, dir := range r.Folders {
 		files, err := spool.ListFiles(dir)
 		if err != nil {
@@ -79,7 +86,7 @@ func writeTable(w io.Writer, titles []string, runs []Run, signal spool.Signal, r
 	out := csv.NewWriter(w)
 	_ = out.Write(slices.Concat(placeTitles, titles)) // out keeps the first error
 	for _, r := range runs {
-		err := r.eachLine(signal, func(line []byte) {
+		err := eachLine(r, signal, func(line []byte) {
 			for _, row := range rows(r, line) {
 				_ = out.Write(row)
 			}
@@ -105,13 +112,13 @@ func writeSamples(w io.Writer, runs []Run) error {
 			return nil
 		}
 		for _, resource := range metrics.ResourceMetrics().All() {
-			rows = append(rows, r.sampleRows(resource, columns)...)
+			rows = append(rows, sampleRows(r, resource, columns)...)
 		}
 		return rows
 	})
 }
 
-func (r Run) sampleRows(resource pmetric.ResourceMetrics, columns []sampleColumn) (rows [][]string) {
+func sampleRows(r Run, resource pmetric.ResourceMetrics, columns []sampleColumn) (rows [][]string) {
 	// The points of one sample differ a little in time, so the nth point of each
 	// metric of a device goes into that device's nth row.
 	byDevice := map[string][][]string{}
@@ -123,10 +130,13 @@ func (r Run) sampleRows(resource pmetric.ResourceMetrics, columns []sampleColumn
 				continue
 			}
 			for _, point := range numberPoints(metric).All() {
+				if ofEarlierJob(r, point.Timestamp()) {
+					continue
+				}
 				uuid := schema.GPUID.Text(point.Attributes())
 				n := slices.IndexFunc(byDevice[uuid], func(row []string) bool { return row[first+column] == "" })
 				if n < 0 {
-					row := slices.Concat(r.place(point.Timestamp(), resource.Resource()), []string{r.gpuIndex(uuid), textCell(uuid)}, make([]string, len(columns)))
+					row := slices.Concat(place(r, point.Timestamp(), resource.Resource()), []string{gpuIndex(r, uuid), textCell(uuid)}, make([]string, len(columns)))
 					n, byDevice[uuid], rows = len(byDevice[uuid]), append(byDevice[uuid], row), append(rows, row)
 				}
 				byDevice[uuid][n][first+column] = numberCell((point.DoubleValue() + float64(point.IntValue())) * columns[column].scale)
@@ -150,7 +160,7 @@ func numberPoints(metric pmetric.Metric) pmetric.NumberDataPointSlice {
 	return pmetric.NewNumberDataPointSlice()
 }
 
-func (r Run) gpuIndex(uuid string) string {
+func gpuIndex(r Run, uuid string) string {
 	for _, g := range r.GPUs {
 		if g.UUID == uuid {
 			return indexCell(g.Index)
@@ -169,7 +179,7 @@ func writeValues(w io.Writer, runs []Run) error {
 		for _, resource := range logs.ResourceLogs().All() {
 			for _, scope := range resource.ScopeLogs().All() {
 				for _, record := range scope.LogRecords().All() {
-					rows = append(rows, r.valueRows(resource.Resource(), record)...)
+					rows = append(rows, valueRows(r, resource.Resource(), record)...)
 				}
 			}
 		}
@@ -177,9 +187,10 @@ func writeValues(w io.Writer, runs []Run) error {
 	})
 }
 
-func (r Run) valueRows(resource pcommon.Resource, record plog.LogRecord) (rows [][]string) {
+func valueRows(r Run, resource pcommon.Resource, record plog.LogRecord) (rows [][]string) {
 	values, ok := schema.Values.Get(record.Attributes())
-	if !ok || record.EventName() != schema.EventValues {
+	at := cmp.Or(record.Timestamp(), record.ObservedTimestamp())
+	if !ok || record.EventName() != schema.EventValues || ofEarlierJob(r, at) {
 		return nil
 	}
 	count := func(key schema.IntKey, m pcommon.Map) string {
@@ -188,7 +199,7 @@ func (r Run) valueRows(resource pcommon.Resource, record plog.LogRecord) (rows [
 		}
 		return ""
 	}
-	head := append(r.place(cmp.Or(record.Timestamp(), record.ObservedTimestamp()), resource),
+	head := append(place(r, at, resource),
 		cmp.Or(count(schema.Rank, record.Attributes()), count(schema.Rank, resource.Attributes())),
 		count(schema.ValueStep, record.Attributes()))
 	for name, value := range values.All() {
