@@ -107,6 +107,9 @@ func (d *device) identify() gpu.Problem {
 	if pci, ok := get(d, "nvmlDeviceGetPciInfo", handle.GetPciInfo); ok {
 		d.identity.BusID = fmt.Sprintf("%08X:%02X:%02X.0", pci.Domain, pci.Bus, pci.Device)
 	}
+	if minor, ok := get(d, "nvmlDeviceGetMinorNumber", handle.GetMinorNumber); ok {
+		d.identity.Minor = &minor
+	}
 	d.faults.watch(d.index, handle)
 	return ""
 }

@@ -23,6 +23,8 @@ type Card struct {
 	// A slice has the index of its card.
 	Index int    `json:"index"`
 	BusID string `json:"bus_id,omitempty"`
+	// Minor is the N of /dev/nvidiaN, which need not follow the bus as Index does.
+	Minor *int `json:"minor,omitempty"`
 
 	// MIG is set on a card that is cut into slices, which follow it in a list.
 	MIG bool `json:"mig,omitempty"`
@@ -118,7 +120,7 @@ type Reply struct {
 // Unread returns what identifies the card, with a problem in place of figures.
 func (c Card) Unread(why Problem) Card {
 	return Card{
-		UUID: c.UUID, Vendor: c.Vendor, Model: c.Model, Index: c.Index, BusID: c.BusID,
+		UUID: c.UUID, Vendor: c.Vendor, Model: c.Model, Index: c.Index, BusID: c.BusID, Minor: c.Minor,
 		MIG: c.MIG, Parent: c.Parent, Instance: c.Instance, Problem: why,
 	}
 }

@@ -49,11 +49,12 @@ func (f *finder) enquire(j *job) {
 	go func(reply chan<- answer) { reply <- f.ask(f.asking, q) }(j.answer)
 }
 
+// await takes the answer about a job. Only the scan that asked waits for it.
 func (f *finder) await(ctx context.Context, j *job) {
-	if j.answer == nil {
+	if j.answer == nil || j.waited && len(j.answer) == 0 {
 		return
 	}
-	if len(j.answer) == 0 {
+	if j.waited = true; len(j.answer) == 0 {
 		select {
 		case a := <-j.answer:
 			j.answer <- a
@@ -63,7 +64,7 @@ func (f *finder) await(ctx context.Context, j *job) {
 	}
 	a := <-j.answer
 	j.answer = nil
-	j.addIndices(a.indices)
+	j.indices = addOnce(j.indices, a.indices...)
 	if j.placement.ID == "" {
 		j.placement = a.placement
 	}
@@ -143,9 +144,9 @@ func parseGPUIndices(details, id, node string) []int {
 				continue
 			}
 			numbers, _ := sched.ExpandHosts("g[" + spans + "]")
-			for _, number := range numbers[:min(len(numbers), 256)] {
-				if n, err := strconv.Atoi(strings.TrimPrefix(number, "g")); err == nil {
-					indices = append(indices, n)
+			for _, number := range numbers[:min(len(numbers), maxCards)] {
+				if n, err := strconv.Atoi(strings.TrimPrefix(number, "g")); err == nil && n >= 0 {
+					indices = addOnce(indices, n)
 				}
 			}
 		}

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/jobgpumonitor/jgm/internal/gpu"
 	"github.com/jobgpumonitor/jgm/internal/host"
 	"github.com/jobgpumonitor/jgm/internal/sched"
 	"github.com/jobgpumonitor/jgm/internal/sched/detect"
@@ -26,8 +24,8 @@ const (
 	looks = 2
 	// maxJobs bounds the jobs that are found by their environment, which any user can make up.
 	maxJobs = 1024
-	// askPatience is how long a scan waits for the scheduler's answers.
-	askPatience = 3 * time.Second
+	// scanPatience is how long a scan waits for the scheduler, or for one process.
+	scanPatience = 3 * time.Second
 )
 
 // job is one job on this node.
@@ -41,11 +39,12 @@ type job struct {
 	// placement has no ID while the job has not been identified.
 	placement sched.Placement
 	// What it was given: cards by UUID or by index, and whether that is all.
-	uuids, indices []string
-	complete       bool
+	uuids    []string
+	indices  []int
+	complete bool
 
-	asked  bool
-	answer chan answer
+	asked, waited bool
+	answer        chan answer
 }
 
 // sighting is what is known of one process.
@@ -92,12 +91,7 @@ func (f *finder) scan(ctx context.Context) []*job {
 	}
 	seen := make(map[int]*sighting, len(f.seen))
 	for _, pid := range f.root.PIDs() {
-		s := cmp.Or(f.seen[pid], &sighting{})
-		if s.looks < looks && !s.described {
-			s.looks++
-			f.look(pid, s, seen)
-		}
-		if seen[pid] = s; s.job != nil {
+		if s := f.visit(pid, seen); s.job != nil {
 			s.job.pids = append(s.job.pids, pid)
 		}
 	}
@@ -114,7 +108,7 @@ func (f *finder) scan(ctx context.Context) []*job {
 			f.enquire(j)
 		}
 	}
-	patience, cancel := context.WithTimeout(ctx, askPatience)
+	patience, cancel := context.WithTimeout(ctx, scanPatience)
 	defer cancel()
 	var found []*job
 	for _, j := range f.jobs {
@@ -126,9 +120,25 @@ func (f *finder) scan(ctx context.Context) []*job {
 	return found
 }
 
+// visit returns what is known of a process at this scan.
+func (f *finder) visit(pid int, seen map[int]*sighting) *sighting {
+	s := seen[pid]
+	if s == nil {
+		s = cmp.Or(f.seen[pid], &sighting{})
+		if seen[pid] = s; s.looks < looks && !s.described {
+			s.looks++
+			f.look(pid, s, seen)
+		}
+	}
+	return s
+}
+
 // look finds the job of a process: by its cgroup, else by its parent, else by its environment.
 func (f *finder) look(pid int, s *sighting, seen map[int]*sighting) {
-	cgroup, _ := f.mounts.Of(pid)
+	cgroup, exists := f.mounts.Of(pid)
+	if !exists {
+		return
+	}
 	s.job = nil
 	if group, ok := cgroup.Job(); ok {
 		if key, ok := group.Key(); ok {
@@ -136,7 +146,8 @@ func (f *finder) look(pid int, s *sighting, seen map[int]*sighting) {
 		}
 	}
 	ppid, _ := f.root.Parent(pid)
-	if parent := cmp.Or(seen[ppid], f.seen[ppid]); parent != nil && parent.described && (s.job == parent.job || s.job == nil && parent.job.group == nil) {
+	// The parent comes first, though its number may be higher once they have wrapped around.
+	if parent := f.visit(ppid, seen); parent.described && (s.job == parent.job || s.job == nil && parent.job.group == nil) {
 		// Its environment would only be the user's changes to the scheduler's.
 		s.job, s.described = parent.job, true
 		return
@@ -148,10 +159,11 @@ func (f *finder) look(pid int, s *sighting, seen map[int]*sighting) {
 	if s.job != nil && s.job.uid == noUser && uid != 0 {
 		s.job.uid = uid
 	}
-	env, _ := f.root.Environ(pid)
-	getenv := lookupIn(env)
-	p := detect.FromEnv(getenv)
+	p, getenv, ok := f.placement(pid)
 	switch {
+	case !ok:
+		s.looks = looks
+		return
 	case p.Scheduler == schema.NoScheduler:
 		return
 	case s.job != nil && !s.job.group.Is(p.Scheduler, p.NativeID):
@@ -163,6 +175,24 @@ func (f *finder) look(pid int, s *sighting, seen map[int]*sighting) {
 	}
 	s.described = true
 	s.job.describe(p, uid, getenv)
+}
+
+// placement reads a process's environment and the files named there. Either can
+// block, when the process or the file is on a mount that hangs.
+func (f *finder) placement(pid int) (sched.Placement, func(string) string, bool) {
+	var getenv func(string) string
+	read := make(chan sched.Placement, 1)
+	go func() {
+		env, _ := f.root.Environ(pid)
+		getenv = lookupIn(env)
+		read <- detect.FromEnv(getenv)
+	}()
+	select {
+	case p := <-read:
+		return p, getenv, true
+	case <-time.After(scanPatience):
+		return sched.Placement{}, nil, false
+	}
 }
 
 func lookupIn(env []string) func(string) string {
@@ -202,30 +232,7 @@ func (j *job) describe(p sched.Placement, uid int, getenv func(string) string) {
 			j.uuids = addOnce(j.uuids, entry)
 		}
 	}
-	j.addIndices(p.GPUIndices)
-}
-
-func (j *job) addIndices(indices []int) {
-	for _, index := range indices {
-		j.indices = addOnce(j.indices, strconv.Itoa(index))
-	}
-}
-
-func addOnce(list []string, entry string) []string {
-	const most = 256
-	if len(list) >= most || slices.Contains(list, entry) {
-		return list
-	}
-	return append(list, entry)
-}
-
-// allocated names the job's cards in the form of JGM_GPUS. Where a card is cut
-// into slices, a scheduler's indices count those too, and say nothing.
-func (j *job) allocated(cards []gpu.Card) string {
-	if slices.ContainsFunc(cards, func(c gpu.Card) bool { return c.MIG }) {
-		return strings.Join(j.uuids, ",")
-	}
-	return strings.Join(slices.Concat(j.uuids, j.indices), ",")
+	j.indices = addOnce(j.indices, p.GPUIndices...)
 }
 
 // node returns the scheduler's name for the node that the job is on, if known.

@@ -58,14 +58,15 @@ type Reading struct {
 
 // Watcher samples the jobs on this node. It is not safe for concurrent use.
 type Watcher struct {
-	opts    Options
-	finder  *finder
-	machine gpu.Machine
-	reader  *gpu.Reader
-	cards   []gpu.Card
-	gpuErr  string
-	watched map[*job]*watched
-	closing sync.WaitGroup
+	opts      Options
+	finder    *finder
+	machine   gpu.Machine
+	reader    *gpu.Reader
+	cards     []gpu.Card
+	gpuErr    string
+	numbering numbering
+	watched   map[*job]*watched
+	closing   sync.WaitGroup
 
 	making    chan error // a folder that has not been made yet
 	dirWarned time.Time
@@ -118,6 +119,7 @@ func (w *Watcher) Sample(ctx context.Context) []Reading {
 		}
 	}
 	w.readCards(ctx, len(jobs) > 0)
+	w.numbering.learn(jobs, w.cards)
 	var readings []Reading
 	for _, j := range jobs {
 		if w.watched[j] == nil {
@@ -186,7 +188,7 @@ func (w *Watcher) sample(ctx context.Context, j *job, it *watched) (Reading, boo
 	case <-it.view: // the last reading never began
 	default:
 	}
-	it.view <- sample.View{PIDs: j.pids, Cards: w.cards, Allocated: j.allocated(w.cards)}
+	it.view <- sample.View{PIDs: j.pids, Cards: w.cards, Allocated: w.numbering.allocated(j, w.cards)}
 	// One job whose processes are stuck in the kernel must not hold up the others.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

@@ -38,6 +38,8 @@ type Card struct {
 	Processes                    []Process
 	// Xids appended after a reader has started reach it as events.
 	Xids []int
+	// Minor, if set, is the number of the card's device file.
+	Minor *int
 
 	// Slices puts the card in MIG mode, and GPM gives them a utilisation.
 	Slices []Card
@@ -197,6 +199,9 @@ func (d *Driver) describe(script *strings.Builder, kind string, c Card, bus int)
 		"temperature", c.Temperature, "sm", c.SMClock, "mem", c.MemoryClock, "throttle", c.Throttle,
 		"corrected", c.ECCCorrected, "uncorrected", c.ECCUncorrected,
 		"gpm", bit(c.GPM), "lost", bit(c.Lost), "denied", bit(c.Denied), "hang", bit(c.Hang),
+	}
+	if c.Minor != nil {
+		pairs = append(pairs, "minor", *c.Minor)
 	}
 	for _, p := range c.Processes {
 		pairs = append(pairs, "process", fmt.Sprint(p.PID, ":", p.Memory))

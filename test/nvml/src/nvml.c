@@ -57,6 +57,7 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned n, nvmlDevice_t *d) {
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t d, char *s, unsigned n) GET(snprintf(s, n, "%s", c->uuid))
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t d, char *s, unsigned n) GET(snprintf(s, n, "%s", c->model))
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t d, nvmlPciInfo_t *p) GET(memset(p, 0, sizeof *p); p->bus = c->bus)
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t d, unsigned *v) GET(if (c->minor < 0) ret = NVML_ERROR_NOT_SUPPORTED; else *v = c->minor)
 nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t d, unsigned *v) GET(*v = c->power * 1000)
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t d, unsigned *v) GET(*v = c->limit * 1000)
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t d, nvmlTemperatureSensors_t s, unsigned *v) GET(*v = c->temperature)

@@ -18,7 +18,7 @@
 /* A card, or a slice of the card before it. */
 struct card {
 	char uuid[96], model[96], device[256], unsupported[256];
-	int bus, parent, slices, slice, gpm, lost, denied, hang;
+	int bus, minor, parent, slices, slice, gpm, lost, denied, hang;
 	double utilization, busy, used, total, power, limit, energy, since;
 	double temperature, sm, mem, throttle, corrected, uncorrected;
 	int processes, xids;
@@ -39,7 +39,7 @@ static void set(struct card *c, const char *key, const char *value) {
 #define TEXT(name) if (!strcmp(key, #name)) snprintf(c->name, sizeof c->name, "%s", value)
 #define NUMBER(name) if (!strcmp(key, #name)) c->name = atof(value)
 	TEXT(uuid); TEXT(model); TEXT(device); TEXT(unsupported);
-	NUMBER(bus); NUMBER(gpm); NUMBER(lost); NUMBER(denied); NUMBER(hang);
+	NUMBER(bus); NUMBER(minor); NUMBER(gpm); NUMBER(lost); NUMBER(denied); NUMBER(hang);
 	NUMBER(utilization); NUMBER(busy); NUMBER(used); NUMBER(total); NUMBER(power); NUMBER(limit);
 	NUMBER(energy); NUMBER(since); NUMBER(temperature); NUMBER(sm); NUMBER(mem); NUMBER(throttle);
 	NUMBER(corrected); NUMBER(uncorrected);
@@ -63,7 +63,7 @@ static void parse(FILE *file) {
 		}
 		struct card *c = &script.cards[script.count];
 		memset(c, 0, sizeof *c);
-		c->parent = -1;
+		c->parent = c->minor = -1;
 		if (!strcmp(kind, "slice")) c->parent = parent, c->slice = script.cards[parent].slices++;
 		else parent = script.count;
 		script.count++;
