@@ -8,13 +8,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jobgpumonitor/jgm/internal/host"
+	"github.com/jobgpumonitor/jgm/internal/runs"
 	"github.com/jobgpumonitor/jgm/internal/sched"
 	"github.com/jobgpumonitor/jgm/internal/view/cluster"
 )
 
 func jobsCommand() *cobra.Command {
 	var (
-		query cluster.JobsQuery
+		query = cluster.JobsQuery{GPUMeans: recordedGPUMeans}
 		since sinceFlag
 		mine  bool
 	)
@@ -44,4 +45,19 @@ measures only your own. A requeued job has a row for each attempt: 123, 123/1.`,
 		}
 		return cluster.LoadJobs(ctx, s, query, now)
 	})
+}
+
+func recordedGPUMeans(ctx context.Context, jobs int) map[string]float64 {
+	// Newer runs that the view leaves out, such as those outside any job, come first in the listing.
+	const others = 200
+	store := runs.Open(0, nil)
+	store.Scheduler = nil
+	listing, _ := store.List(ctx, runs.Filter{Limit: jobs + others}) // without files the column is empty
+	means := map[string]float64{}
+	for _, row := range listing.Rows {
+		if row.GPUUtilizationMean != nil {
+			means[row.RunID] = *row.GPUUtilizationMean
+		}
+	}
+	return means
 }

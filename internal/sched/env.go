@@ -5,8 +5,9 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Env reads environment variables, as os.Getenv does.
@@ -55,15 +56,22 @@ const maxNodeFile = 16 << 20
 // NodeFile returns the lines of a file in which a scheduler lists a job's
 // resources, and when it was written. It exists only on the job's first node.
 func NodeFile(path string) (lines []string, written time.Time) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	// A node's collector reads users' environments as root, and merely opening
+	// a device has effects. O_PATH opens nothing.
+	place, err := os.OpenFile(path, unix.O_PATH, 0)
+	if err != nil {
+		return nil, time.Time{}
+	}
+	defer place.Close()
+	info, err := place.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxNodeFile {
+		return nil, time.Time{}
+	}
+	f, err := os.Open("/proc/self/fd/" + strconv.Itoa(int(place.Fd())))
 	if err != nil {
 		return nil, time.Time{}
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxNodeFile {
-		return nil, time.Time{}
-	}
 	data, err := io.ReadAll(io.LimitReader(f, maxNodeFile))
 	if err != nil {
 		return nil, time.Time{}

@@ -61,6 +61,10 @@ func Exec(timeout time.Duration) Runner {
 	if timeout <= 0 {
 		timeout = DefaultTimeout
 	}
+	return bounded(timeout, MaxOutput)
+}
+
+func bounded(timeout time.Duration, maxOutput int) Runner {
 	return func(ctx context.Context, c Command) (string, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, timeout,
 			fmt.Errorf("no answer within %s: %w", timeout, context.DeadlineExceeded))
@@ -74,7 +78,7 @@ func Exec(timeout time.Duration) Runner {
 		}
 		done := make(chan result, 1)
 		go func() {
-			out, err := execute(ctx, c, stop)
+			out, err := execute(ctx, c, maxOutput, stop)
 			done <- result{out, err}
 		}()
 		// A program on a hung mount neither starts nor dies, so it is not waited for.
@@ -96,7 +100,7 @@ func Exec(timeout time.Duration) Runner {
 // pipeGrace is how long a command's output may stay open after it has ended.
 const pipeGrace = 2 * time.Second
 
-func execute(ctx context.Context, c Command, stop context.CancelCauseFunc) (string, error) {
+func execute(ctx context.Context, c Command, maxOutput int, stop context.CancelCauseFunc) (string, error) {
 	cmd := exec.CommandContext(ctx, c.Name, c.Args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return slices.ContainsFunc(c.Unset, func(prefix string) bool { return strings.HasPrefix(v, prefix) })
@@ -106,7 +110,7 @@ func execute(ctx context.Context, c Command, stop context.CancelCauseFunc) (stri
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = pipeGrace
-	stdout := &capped{room: MaxOutput, full: func() { stop(fmt.Errorf("more than %d MiB of output", MaxOutput>>20)) }}
+	stdout := &capped{room: maxOutput, full: func() { stop(fmt.Errorf("more than %d MiB of output", maxOutput>>20)) }}
 	stderr := &capped{room: 64 << 10, full: func() {}}
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 

@@ -38,17 +38,20 @@ type Cluster struct {
 func labDir() string { return cmp.Or(os.Getenv("LAB_DIR"), "/tmp/jgm-lab") }
 
 // Slurm returns the Slurm lab that all tests share. Leave its nodes and daemons alone.
-func Slurm(t testing.TB) *Cluster { return running(t, "slurm", labDir(), "run/slurmctld.lab") }
+func Slurm(t testing.TB) *Cluster { return running(t, "slurm", labDir()) }
 
 // OAR returns the OAR lab that all tests share. Its commands, and all that a
 // Login runs there, see a private loopback network.
-func OAR(t testing.TB) *Cluster { return running(t, "oar", labDir(), "run/ready") }
+func OAR(t testing.TB) *Cluster { return running(t, "oar", labDir()) }
 
-func running(t testing.TB, kind, dir, sign string) *Cluster {
+// signs are the files that each lab has while it is up.
+var signs = map[string]string{"slurm": "run/slurmctld.lab", "oar": "run/ready"}
+
+func running(t testing.TB, kind, dir string) *Cluster {
 	t.Helper()
 	require.Zero(t, os.Geteuid(), "the lab tests need root, to act as the lab's users")
 	c := &Cluster{kind: kind, dir: filepath.Join(dir, kind)}
-	require.FileExists(t, filepath.Join(c.dir, sign), "start the lab with: test/lab/%s up", kind)
+	require.FileExists(t, filepath.Join(c.dir, signs[kind]), "start the lab with: test/lab/%s up", kind)
 	if kind == "slurm" {
 		c.Env = []string{"SLURM_CONF=" + filepath.Join(c.dir, "etc/slurm.conf")}
 	}
@@ -59,15 +62,24 @@ func running(t testing.TB, kind, dir, sign string) *Cluster {
 // slurm.conf, and stops it afterwards. It takes about ten seconds.
 func PrivateSlurm(t testing.TB, conf ...string) *Cluster {
 	t.Helper()
+	return private(t, "slurm", "LAB_PORT="+strconv.Itoa(freePorts()),
+		"LAB_CGROUP="+os.Getenv("LAB_CGROUP"), "LAB_SLURM_CONF="+strings.Join(conf, "\n"))
+}
+
+// PrivateOAR starts an OAR lab for this test alone, and stops it afterwards.
+func PrivateOAR(t testing.TB) *Cluster {
+	t.Helper()
+	return private(t, "oar")
+}
+
+func private(t testing.TB, kind string, env ...string) *Cluster {
+	t.Helper()
 	// Socket paths are short, and the users have to reach it: not t.TempDir.
 	dir, err := os.MkdirTemp("/tmp", "jgm-lab-")
 	require.NoError(t, err)
 	require.NoError(t, os.Chmod(dir, 0o755))
-	script := filepath.Join(build.Root(t), "test/lab/slurm")
-	env := []string{
-		"PATH=" + systemPath, "LAB_DIR=" + dir, "LAB_PORT=" + strconv.Itoa(freePorts()),
-		"LAB_CGROUP=" + os.Getenv("LAB_CGROUP"), "LAB_SLURM_CONF=" + strings.Join(conf, "\n"),
-	}
+	script := filepath.Join(build.Root(t), "test/lab", kind)
+	env = append(env, "PATH="+systemPath, "LAB_DIR="+dir)
 	run := func(verb string) {
 		cmd := exec.Command(script, verb)
 		cmd.Env = env
@@ -79,7 +91,7 @@ func PrivateSlurm(t testing.TB, conf ...string) *Cluster {
 		require.NoError(t, os.RemoveAll(dir))
 	})
 	run("up")
-	return running(t, "slurm", dir, "run/slurmctld.lab")
+	return running(t, kind, dir)
 }
 
 var portsTaken atomic.Int32

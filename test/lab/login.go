@@ -102,7 +102,8 @@ func (l *Login) command(ctx context.Context, name string, args ...string) *exec.
 		argv = append([]string{"/usr/bin/nsenter", "-t", strconv.Itoa(inner), "-n", "-u", "-p", "-m", "--wdns=" + l.Home}, argv...)
 	}
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env = l.Home, slices.Clone(l.Env)
+	// Without PWD, oarsub fails and blames the syntax.
+	cmd.Dir, cmd.Env = l.Home, append(slices.Clone(l.Env), "PWD="+l.Home)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = 5 * time.Second

@@ -64,7 +64,7 @@ func readJob(id string, record json.RawMessage) (j sched.Job, ok bool) {
 		return j, true
 	case "Terminated", "Error":
 		j.State, j.End, j.Accounted = schema.StateEnded, epoch(f["stopTime"]), true
-		setOutcome(&j, f["exit_code"], history.Events)
+		setOutcome(&j, f["exit_code"], f["assigned_network_address"] != "", history.Events)
 	default: // toLaunch, Launching, Running, Suspended, Resuming, Finishing, toError
 		j.State, j.Suspended = schema.StateRunning, j.NativeState == "Suspended" || j.NativeState == "Resuming"
 	}
@@ -138,6 +138,10 @@ var causes = []struct{ event, outcome, reason string }{
 	{"LAUNCHING_OAREXEC_TIMEOUT", schema.OutcomeNodeFailure, "the job could not be launched on its node"},
 	{"SSH_TRANSFER_TIMEOUT", schema.OutcomeNodeFailure, "the job could not be launched on its node"},
 	{"CPUSET_ERROR", schema.OutcomeNodeFailure, "a node could not set up the job's cpuset"},
+	{"CANNOT_WRITE_NODE_FILE", schema.OutcomeNodeFailure, "OAR could not write its files on the node"},
+	{"CANNOT_WRITE_PID_FILE", schema.OutcomeNodeFailure, "OAR could not write its files on the node"},
+	{"CANNOT_CREATE_TMP_DIRECTORY", schema.OutcomeNodeFailure, "OAR could not write its files on the node"},
+	{"USER_SHELL", schema.OutcomeNodeFailure, "the node did not find the user's shell"},
 	{"PROLOGUE_ERROR", schema.OutcomeNodeFailure, "the site's prologue failed"},
 	{"RESERVATION_NO_NODE", schema.OutcomeNodeFailure, "none of the reserved nodes was working"},
 	{"WORKING_DIRECTORY", schema.OutcomeFailed, "its working directory could not be entered"},
@@ -145,7 +149,7 @@ var causes = []struct{ event, outcome, reason string }{
 	{"FRAG_JOB_REQUEST", schema.OutcomeCancelled, ""},
 }
 
-func setOutcome(j *sched.Job, status string, events []sched.Fields) {
+func setOutcome(j *sched.Job, status string, started bool, events []sched.Fields) {
 	event := func(kind string) sched.Fields {
 		if i := slices.IndexFunc(events, func(e sched.Fields) bool { return e["type"] == kind }); i >= 0 {
 			return events[i]
@@ -173,6 +177,10 @@ func setOutcome(j *sched.Job, status string, events []sched.Fields) {
 		j.Outcome, j.Reason = cause.outcome, cause.reason
 		if words := strings.Fields(e["description"]); j.Outcome == schema.OutcomeCancelled && len(words) > 1 && words[0] == "User" {
 			j.CancelledBy = words[1]
+		}
+		// That is all that OAR logs when it clears a node that was declared dead or absent.
+		if j.CancelledBy == "oar" && started {
+			j.Outcome, j.Reason, j.CancelledBy = schema.OutcomeNodeFailure, "OAR itself killed it, as it does when a node is taken out of service", ""
 		}
 		return
 	}

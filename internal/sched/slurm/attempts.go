@@ -59,7 +59,8 @@ func numberAttempts(jobs, others []sched.Job) {
 		}
 		before := all[i-1]
 		j.Restart = before.Restart
-		if j.Submit.After(before.Submit) && !before.Start.IsZero() {
+		// The start time is no sign: an attempt that is requeued within seconds has none.
+		if j.Submit.After(before.Submit) && (before.NodeList != "" || !before.End.IsZero()) {
 			j.Restart++
 		}
 	}

@@ -67,6 +67,9 @@ func (a *accounted) sumUp(now time.Time) {
 		step := &j.Steps[i]
 		open = open || step.Outcome == ""
 		j.Tasks = max(j.Tasks, tasksOf(step))
+		if j.Start.IsZero() && j.NodeList != "" { // it was requeued before its start reached accounting
+			j.Start = step.Start
+		}
 		if step.ID != "batch" {
 			continue
 		}

@@ -32,7 +32,7 @@ type Group struct {
 	// Flags has the nodes' flags, after down or unknown if that is their state.
 	Flags     []string `json:"flags"`
 	NodeCount int      `json:"node_count"`
-	IdleNodes int      `json:"idle_nodes"`
+	IdleNodes int      `json:"idle_nodes"` // empty, and open to jobs
 	NodeList  string   `json:"nodes"`
 	sched.Capacity
 
@@ -60,7 +60,7 @@ func LoadGroups(ctx context.Context, s sched.Scheduler, now time.Time) (*Groups,
 		g := &v.Groups[at[key]]
 		g.Add(n, served)
 		g.NodeCount, g.hosts = g.NodeCount+1, append(g.hosts, n.Name)
-		if n.State == schema.NodeIdle {
+		if n.State == schema.NodeIdle && g.open {
 			g.IdleNodes++
 		}
 		v.add(n, served)

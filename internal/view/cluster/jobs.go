@@ -95,8 +95,9 @@ type JobsQuery struct {
 	Since time.Time
 	// Me is who asks. The scheduler measures only that user's running jobs.
 	Me string
-	// GPUMeans, if set, gives the mean GPU utilisation that jgm recorded, by run id.
-	GPUMeans func(context.Context) map[string]float64
+	// GPUMeans, if set, gives the mean GPU utilisation that jgm recorded of Me's
+	// newest jobs, at least that many, by run id.
+	GPUMeans func(ctx context.Context, jobs int) map[string]float64
 }
 
 // LoadJobs asks for the jobs and adds them up.
@@ -111,14 +112,18 @@ func LoadJobs(ctx context.Context, s sched.Scheduler, q JobsQuery, now time.Time
 	v.Cluster, _ = s.Cluster(ctx) // the jobs are worth having without it
 
 	var jobs, measurable []*sched.Job
-	hasGPUs := false
+	started, hasGPUs := 0, false
 	for i := range list.Jobs {
 		j := &list.Jobs[i]
 		if j.State == schema.StateEnded && q.Since.IsZero() {
 			continue
 		}
-		jobs, hasGPUs = append(jobs, j), hasGPUs || j.GPUs > 0 && !j.Start.IsZero()
-		if j.State == schema.StateRunning && j.User == q.Me {
+		jobs = append(jobs, j)
+		if j.User != q.Me || j.Start.IsZero() {
+			continue
+		}
+		started, hasGPUs = started+1, hasGPUs || j.GPUs > 0
+		if j.State == schema.StateRunning {
 			measurable = append(measurable, j)
 		}
 	}
@@ -129,7 +134,7 @@ func LoadJobs(ctx context.Context, s sched.Scheduler, q JobsQuery, now time.Time
 	}
 	var gpuMeans map[string]float64
 	if hasGPUs && q.GPUMeans != nil {
-		gpuMeans = q.GPUMeans(ctx)
+		gpuMeans = q.GPUMeans(ctx, started)
 	}
 	slices.SortFunc(jobs, sched.CompareJobs)
 	v.Jobs = make([]Job, len(jobs))

@@ -145,6 +145,8 @@ func amount(v float64) view.Cell {
 	switch {
 	case v == 0:
 		return plain("")
+	case v < 0.05:
+		return plain("<0.1")
 	case v < 100 && v != float64(int64(v)):
 		return plain(strconv.FormatFloat(v, 'f', 1, 64))
 	}
