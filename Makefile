@@ -13,6 +13,8 @@ export GOFLAGS     := -trimpath -buildvcs=false
 export CGO_ENABLED := 0
 # Property tests draw the same cases each time; set another seed to look further.
 export RAPID_SEED  ?= 1
+# A Slurm client with no configuration asks DNS for a controller. The labs name their own.
+test test-race bench: export SLURM_CONF := /dev/null
 
 .PHONY: all cli test test-cluster bench generate clean FORCE
 

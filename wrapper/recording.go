@@ -3,8 +3,6 @@ package wrapper
 import (
 	"context"
 	"fmt"
-	"io"
-	"log"
 	"os"
 	"runtime"
 	"time"
@@ -75,7 +73,6 @@ func newRecording(opts Options, settings Settings, job Job) *recording {
 }
 
 func openRecorder(settings Settings, job Job, args []string) *record.Recorder {
-	log.SetOutput(io.Discard) // where the SDK complains of the job's own OTEL_* variables
 	opts := record.Options{
 		Identity: job.Identity, NoFiles: !settings.Files, Fsync: settings.Fsync, Masker: mask.New(os.Environ(), args),
 		Warn: func(err error) {

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/jobgpumonitor/jgm/internal/cli"
+	_ "github.com/jobgpumonitor/jgm/internal/hush" // before any library can write to stderr
 )
 
 func main() { os.Exit(cli.Main()) }

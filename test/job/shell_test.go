@@ -28,7 +28,7 @@ type shell struct {
 func newShell(t *testing.T, env ...string) *shell {
 	dir := t.TempDir()
 	s := &shell{t: t, dir: dir, jgm: build.Jgm(t), root: filepath.Join(dir, "jgm")}
-	s.env = append([]string{"PATH=/usr/bin:/bin", "HOME=" + dir, "JGM_DIR=" + s.root, "JGM=" + s.jgm, "RUN=" + s.jgm + " run --"}, env...)
+	s.env = append([]string{"PATH=/usr/bin:/bin", "SLURM_CONF=/dev/null", "HOME=" + dir, "JGM_DIR=" + s.root, "JGM=" + s.jgm, "RUN=" + s.jgm + " run --"}, env...)
 	return s
 }
 
@@ -83,7 +83,9 @@ func (s *shell) until(what string, holds func() bool) {
 	}
 }
 
-func (s *shell) events(names ...string) []recorded.Event { return recorded.Events(s.t, s.root, names...) }
+func (s *shell) events(names ...string) []recorded.Event {
+	return recorded.Events(s.t, s.root, names...)
+}
 
 func (s *shell) one(name string) recorded.Event {
 	s.t.Helper()
