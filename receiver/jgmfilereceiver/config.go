@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/collector/component"
 
+	"github.com/jobgpumonitor/jgm/internal/node"
 	"github.com/jobgpumonitor/jgm/internal/sched/detect"
 	"github.com/jobgpumonitor/jgm/internal/spool/follow"
 	"github.com/jobgpumonitor/jgm/internal/story"
@@ -26,6 +27,7 @@ type Config struct {
 	Shard         follow.Shard     `mapstructure:"shard"`
 	Scheduler     SchedulerConfig  `mapstructure:"scheduler"`
 	Alerts        story.Thresholds `mapstructure:"alerts"`
+	Node          NodeConfig       `mapstructure:"node"`
 }
 
 // SchedulerConfig says how the scheduler is asked.
@@ -41,6 +43,14 @@ type SchedulerConfig struct {
 	NodeSeries bool          `mapstructure:"node_series"`
 }
 
+// NodeConfig says how the jobs on this machine are sampled.
+type NodeConfig struct {
+	Enabled  bool          `mapstructure:"enabled"`
+	Interval time.Duration `mapstructure:"interval"`
+	Name     string        `mapstructure:"name"`
+	Dir      string        `mapstructure:"dir"`
+}
+
 func defaultConfig() component.Config {
 	return &Config{
 		PollInterval:  follow.DefaultPoll,
@@ -48,6 +58,7 @@ func defaultConfig() component.Config {
 		Shard:         follow.Shard{Count: 1},
 		Scheduler:     SchedulerConfig{Interval: watch.DefaultInterval, Timeout: time.Minute, Metrics: true, NodeSeries: true},
 		Alerts:        story.DefaultThresholds(),
+		Node:          NodeConfig{Interval: node.DefaultInterval},
 	}
 }
 
@@ -63,12 +74,18 @@ func (c *Config) schedulerType() string {
 	return kind
 }
 
+// watches reports whether there are files to follow or a scheduler to poll.
+func (c *Config) watches() bool { return len(c.Dirs) > 0 || c.schedulerType() != schema.NoScheduler }
+
 // Validate names every setting that is wrong. The Collector checks alerts by itself.
 func (c *Config) Validate() error {
 	var errs []error
 	wrong := func(format string, args ...any) { errs = append(errs, fmt.Errorf(format, args...)) }
-	if len(c.Dirs) == 0 && c.schedulerType() == schema.NoScheduler {
-		wrong("dirs is empty; name the directories that hold runs/, such as [/shared/jgm/*]")
+	if !c.watches() && !c.Node.Enabled {
+		wrong("dirs is empty; name the directories that hold runs/, such as [/shared/jgm/*], or set node::enabled")
+	}
+	if c.Node.Dir != "" && !filepath.IsAbs(c.Node.Dir) {
+		wrong("node::dir must be an absolute path, not %q", c.Node.Dir)
 	}
 	for _, dir := range c.Dirs {
 		if _, err := filepath.Match(dir, ""); err != nil {
@@ -87,6 +104,7 @@ func (c *Config) Validate() error {
 		{"sweep_interval", c.SweepInterval, 100 * time.Millisecond},
 		{"scheduler::interval", c.Scheduler.Interval, 100 * time.Millisecond},
 		{"scheduler::timeout", c.Scheduler.Timeout, 100 * time.Millisecond},
+		{"node::interval", c.Node.Interval, 100 * time.Millisecond},
 	} {
 		if d.value < d.least {
 			wrong("%s must be at least %s, not %s; a duration needs its unit, as in 2s", d.name, d.least, d.value)

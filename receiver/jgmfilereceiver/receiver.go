@@ -17,7 +17,6 @@ import (
 	"github.com/jobgpumonitor/jgm/internal/spool/follow"
 	"github.com/jobgpumonitor/jgm/internal/watch"
 	"github.com/jobgpumonitor/jgm/receiver/jgmfilereceiver/internal/metadata"
-	"github.com/jobgpumonitor/jgm/schema"
 )
 
 type fileReceiver struct {
@@ -47,7 +46,10 @@ func (r *fileReceiver) begin(startCtx context.Context, h component.Host) (err er
 	}
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancel(context.WithoutCancel(startCtx))
-	if len(r.cfg.Dirs) > 0 || r.cfg.schedulerType() != schema.NoScheduler {
+	if r.cfg.Node.Enabled {
+		r.running.Go(func() { r.sampleNode(ctx) })
+	}
+	if r.cfg.watches() {
 		return r.watch(ctx, h)
 	}
 	return nil

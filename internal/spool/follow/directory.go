@@ -61,6 +61,9 @@ func (f *Follower) expand(pattern string, first bool) []*directory {
 			head, tail = head[:last+slash], head[last+slash:]
 		}
 		matches, _ = filepath.Glob(head) // Its one error is a bad pattern.
+		if first && len(matches) == 0 {
+			f.cfg.Warn(fmt.Errorf("nothing matches %s yet, or its parent cannot be listed", head))
+		}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

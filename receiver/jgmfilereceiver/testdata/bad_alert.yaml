@@ -1,0 +1,2 @@
+dirs: [/shared/jgm/*]
+alerts: {memory: 90}

@@ -1,0 +1,1 @@
+node: {enabled: true, dir: jgm-nodes}

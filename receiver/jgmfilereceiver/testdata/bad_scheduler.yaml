@@ -1,0 +1,2 @@
+dirs: [/shared/jgm/*]
+scheduler: {type: sge}

@@ -1,0 +1,2 @@
+dirs: [/shared/jgm/*]
+shard: {index: 2, count: 2}

@@ -1,0 +1,2 @@
+dirs: [/shared/jgm/*]
+poll_interval: 2
