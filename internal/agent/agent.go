@@ -66,7 +66,7 @@ func Thrift() {
 // Run is the directory's one agent, until ctx ends. If there is another, the
 // error is a *state.HeldError.
 func Run(ctx context.Context, o Options) error {
-	return leaveIfHung(ctx, nil, func() error {
+	return LeaveIfHung(ctx, nil, func() error {
 		role := roleForeground
 		if o.Installed != nil {
 			role = roleInstalled
@@ -102,8 +102,8 @@ func Run(ctx context.Context, o Options) error {
 	})
 }
 
-// leaveIfHung runs work, and returns hung if that goes on for long after ctx has ended.
-func leaveIfHung(ctx context.Context, hung error, work func() error) error {
+// LeaveIfHung runs work, and returns hung if that goes on for long after ctx has ended.
+func LeaveIfHung(ctx context.Context, hung error, work func() error) error {
 	result := make(chan error, 1)
 	go func() { result <- work() }()
 	select {

@@ -29,12 +29,19 @@ const (
 	None    Keepalive = "none"
 )
 
-const noLinger = "systemd stops your services when you log out, until 'loginctl enable-linger' has been run"
+const (
+	noLinger     = "systemd stops your services when you log out, until 'loginctl enable-linger' has been run"
+	noCronDaemon = "cron does not seem to run on this node, so nothing may restart the agent"
+)
 
 func choose(ctx context.Context, want Keepalive) (got Keepalive, caveat string, err error) {
 	switch want {
 	case Cron:
 		_, err := readCrontab(ctx)
+		// crontab takes a line whether or not anything will read it.
+		if daemons, _ := filepath.Glob("/run/cron*.pid"); len(daemons) == 0 {
+			return Cron, noCronDaemon, err
+		}
 		return Cron, "", err
 	case Systemd:
 		if _, err := call(ctx, "", "systemctl", "--user", "show-environment"); err != nil {
@@ -51,9 +58,9 @@ func choose(ctx context.Context, want Keepalive) (got Keepalive, caveat string, 
 		if noSystemd == nil && caveat == "" {
 			return Systemd, "", nil
 		}
-		_, _, noCron := choose(ctx, Cron)
-		if noCron == nil {
-			return Cron, "", nil
+		_, cronCaveat, noCron := choose(ctx, Cron)
+		if noCron == nil && (cronCaveat == "" || noSystemd != nil) {
+			return Cron, cronCaveat, nil
 		} else if noSystemd == nil {
 			return Systemd, caveat, nil
 		}

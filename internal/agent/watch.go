@@ -87,7 +87,7 @@ func (w *Watch) Scheduler() string {
 
 // Once polls once. If another process is watching, the error is a *state.HeldError.
 func (w *Watch) Once(ctx context.Context) error {
-	return leaveIfHung(ctx, errors.New(w.root+" does not answer"), func() error {
+	return LeaveIfHung(ctx, errors.New(w.root+" does not answer"), func() error {
 		if err := os.MkdirAll(w.root, 0o700); err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (w *Watch) Once(ctx context.Context) error {
 
 // Run watches until ctx ends, standing by while another process does.
 func (w *Watch) Run(ctx context.Context) error {
-	return leaveIfHung(ctx, nil, func() error {
+	return LeaveIfHung(ctx, nil, func() error {
 		if err := os.MkdirAll(w.root, 0o700); err != nil {
 			return err
 		}

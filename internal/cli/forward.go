@@ -25,8 +25,8 @@ const tokenHelp = "bearer token, or a whole value such as 'Basic ...'; - reads i
 
 func forwardCommand() *cobra.Command {
 	var (
-		choice       = forward.Choice{Getenv: os.Getenv}
-		once, replay bool
+		choice               = forward.Choice{Getenv: os.Getenv}
+		once, replay, forget bool
 	)
 	cmd := &cobra.Command{
 		Use:   "forward",
@@ -56,19 +56,28 @@ the background.`,
 			ctx, stop := untilStopped(cmd)
 			defer stop()
 			f := forward.New(root, e, log.Warn)
-			if replay {
-				if err := e.In(root).Rewind(); err != nil {
-					return err
-				}
+			if forget {
+				return e.In(root).Retire(ctx)
 			}
-			if !once {
+			ship, hung := f.Once, errors.New(root+" does not answer")
+			if once {
+				ctx, stop = context.WithTimeout(ctx, onceLimit)
+				defer stop()
+			} else {
 				log.Say(fmt.Sprintf("shipping %s to %s", root, e))
-				f.Run(ctx)
-				return nil
+				ship, hung = func(ctx context.Context) error { f.Run(ctx); return nil }, nil
 			}
-			ctx, cancel := context.WithTimeout(ctx, onceLimit)
-			defer cancel()
-			err = f.Once(ctx)
+			err = agent.LeaveIfHung(ctx, hung, func() error {
+				if replay {
+					if err := e.In(root).Rewind(); err != nil {
+						return err
+					}
+				}
+				return ship(ctx)
+			})
+			if !once {
+				return err
+			}
 			if p := f.Progress(); !p.Sent.IsZero() || p.Rejected > 0 {
 				fmt.Fprintf(cmd.OutOrStdout(), "Shipped %s to %s.\n", shipped(p), e)
 			} else if err == nil {
@@ -85,6 +94,9 @@ the background.`,
 	flags.StringVar(&choice.URL, "url", "", "the endpoint, such as https://otlp.example.org:4318")
 	flags.StringVar(&choice.Token, "token", "", tokenHelp)
 	flags.BoolVar(&replay, "replay", false, "send everything again from the start")
+	flags.BoolVar(&forget, "forget", false, "ship nothing, and have 'jgm gc' stop keeping runs for --url")
+	cmd.MarkFlagsMutuallyExclusive("forget", "once")
+	cmd.MarkFlagsMutuallyExclusive("forget", "replay")
 	return cmd
 }
 

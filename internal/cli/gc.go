@@ -91,7 +91,8 @@ func writeCollected(w io.Writer, r retain.Report, age string) error {
 	}
 	_, err := fmt.Fprintf(w, "%s %d of %d runs, %s. Newer than %s: %d.\n", verb, len(r.Removed), len(r.Removed)+len(r.Kept)+r.Recent, view.Bytes(bytes), age, r.Recent)
 	if unshipped {
-		_, err = fmt.Fprintln(w, "Ship the rest with 'jgm forward --once', or give it up with --unshipped.")
+		_, err = fmt.Fprintln(w, "Ship the rest with 'jgm forward --once', or give it up with --unshipped.\n"+
+			"For an endpoint that you no longer use: jgm forward --forget --url URL")
 	}
 	return err
 }

@@ -255,6 +255,19 @@ func TestJobWithoutANetworkLeavesItsRunToTheAgent(t *testing.T) {
 	assert.ErrorIs(t, finish(), context.DeadlineExceeded)
 }
 
+func TestJobRepeatsNoLogsWhileMetricsAreRefused(t *testing.T) {
+	tr := newTrial(t)
+	tr.save()
+	tr.sink.Next(otlpsink.Reply{}, otlpsink.Reply{}, otlpsink.Reply{Status: http.StatusServiceUnavailable}) // probe, logs, metrics
+	tr.source.Write(t, 1, 5)
+	tr.source.WriteOthers(t)
+	finish := tr.push(tr.source.Run)
+	require.Eventually(t, func() bool { return tr.sink.Tally().Spans > 0 }, time.Minute, 10*time.Millisecond)
+	require.NoError(t, finish())
+	assert.Equal(t, "/v1/metrics", tr.sink.Requests()[2].Path)
+	tr.exactlyOnce(5)
+}
+
 func TestRanksShipAsOne(t *testing.T) {
 	tr := newTrial(t)
 	tr.save()

@@ -22,6 +22,8 @@ const (
 	hopefulProbe = 250 * time.Millisecond
 
 	maxPushPause = 5 * time.Minute
+	// holdOn is how long a running job waits for an endpoint that answers "not now".
+	holdOn = 5 * time.Minute
 )
 
 // Push ships one run's files to the saved endpoint while the run goes on, and
@@ -113,17 +115,21 @@ func (p *pusher) whileRunning(ctx context.Context) bool {
 	}
 	defer release()
 	before := p.client.snapshot().Sent
-	held, follower := p.follower(held)
+	held, follower := p.follower(held, holdOn)
 	follower.Run(held)
 	return p.client.snapshot().Sent != before
 }
 
-// follower returns one that stops at the first failure, with that as the context's cause.
-func (p *pusher) follower(ctx context.Context) (context.Context, *follow.Follower) {
+// follower returns one that stops at a failure, with that as the context's cause.
+// It bears with a busy endpoint for a while: the agent would fare no better, and
+// a batch that is dropped between its signals is sent again whole.
+func (p *pusher) follower(ctx context.Context, bear time.Duration) (context.Context, *follow.Follower) {
 	ctx, fail := context.WithCancelCause(ctx)
 	p.client.failed = func(err error) {
-		p.reached = false
-		fail(err)
+		if busy := statusOf(err) != 0 && transient(err); !busy || time.Since(p.client.snapshot().Sent) >= bear {
+			p.reached = false
+			fail(err)
+		}
 	}
 	_ = p.to.enlist(ctx) // gc knows the saved endpoint anyway
 	return ctx, follow.New(follow.Config{
@@ -164,7 +170,7 @@ func (p *pusher) lastPass(ctx context.Context, lease state.Lease) error {
 		return err
 	}
 	defer release()
-	held, follower := p.follower(held)
+	held, follower := p.follower(held, 0)
 	if left, err := follower.Once(held); left {
 		return cmp.Or(context.Cause(held), err)
 	}

@@ -3,6 +3,7 @@ package notify
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -134,7 +135,7 @@ func verdictLines(record plog.LogRecord) []string {
 	const most = 4
 	attrs := record.Attributes()
 	lines := []string{record.Body().AsString()}
-	evidence := schema.Evidence.Get(attrs)
+	evidence := slices.DeleteFunc(schema.Evidence.Get(attrs), func(line string) bool { return line == lines[0] })
 	for _, line := range evidence[:min(len(evidence), most)] {
 		lines = append(lines, "- "+line)
 	}

@@ -79,6 +79,7 @@ func Explain(err error) error {
 	op, _ := errors.AsType[*net.OpError](err)
 	_, unknownHost := errors.AsType[*net.DNSError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, plain := errors.AsType[tls.RecordHeaderError](err)
 	timeout, _ := errors.AsType[net.Error](err)
 	var cause string
 	switch {
@@ -90,7 +91,7 @@ func Explain(err error) error {
 		cause = "nothing listens there; check the host and the port"
 	case untrusted:
 		cause = "its certificate is not trusted; check the host's name, or name your authority's file in SSL_CERT_FILE"
-	case errors.Is(err, http.ErrSchemeMismatch):
+	case plain, errors.Is(err, http.ErrSchemeMismatch):
 		cause = "it does not speak TLS; use http in place of https"
 	case strings.Contains(err.Error(), "malformed HTTP"):
 		cause = "it does not speak HTTP/1; gRPC, usually on port 4317, will not do"
