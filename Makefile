@@ -26,6 +26,8 @@ cli: bin/jgm bin/jgm-nvml
 bin/jgm: FORCE
 	go build $(JGM_FLAGS) -o $@ ./cmd/jgm
 
+# nvml.h marks as deprecated much that go-nvml binds.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 bin/jgm-nvml: FORCE
 	CGO_ENABLED=1 go build $(NVML_FLAGS) -o $@ ./cmd/jgm-nvml
 

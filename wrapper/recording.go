@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/jobgpumonitor/jgm/internal/forward"
@@ -47,6 +48,7 @@ type recording struct {
 func newRecording(opts Options, settings Settings, job Job) *recording {
 	// The default is a thread and a collector for each of the node's cores.
 	runtime.GOMAXPROCS(2)
+	debug.SetGCPercent(50) // the heap is small, so collecting it is cheap
 	s := &recording{
 		opts: opts, settings: settings, job: job, started: time.Now(),
 		rec: openRecorder(settings, job, opts.Args), console: console.New(),
@@ -110,6 +112,7 @@ func (s *recording) begin(pid int) {
 	s.recordStart()
 	s.usage = s.startUsage()
 	go guard(s.beat)
+	time.AfterFunc(2*firstSample, func() { guard(shedStartUp) })
 	if s.settings.Files && !s.opts.NoPush {
 		s.pushed = inBackground(func() {
 			if err := forward.Push(context.Background(), "", s.job.Run, s.stored); err != nil {

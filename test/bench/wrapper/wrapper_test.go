@@ -66,9 +66,9 @@ func BenchmarkStartAndExit(b *testing.B) {
 }
 
 // memory starts a script that prints a line when it is to be measured and ends
-// with its input. It returns the MiB of its first process and of all of them.
-// Pages that they share count once in the second figure.
-func memory(b *testing.B, text string) (first, all float64) {
+// with its input. It returns the status of its first process, and the MiB of all
+// of them, where pages that they share count once.
+func memory(b *testing.B, text string) (first procfs.ProcStatus, all float64) {
 	cmd := script(b, b.TempDir(), text)
 	in, err := cmd.StdinPipe()
 	require.NoError(b, err)
@@ -96,7 +96,8 @@ func memory(b *testing.B, text string) (first, all float64) {
 		require.NoError(b, err)
 		all += float64(pages.Pss) / (1 << 20)
 		if p.PID == cmd.Process.Pid {
-			first = float64(pages.Rss) / (1 << 20)
+			first, err = p.NewStatus()
+			require.NoError(b, err)
 		}
 	}
 	require.NoError(b, in.Close())
@@ -109,8 +110,9 @@ func memory(b *testing.B, text string) (first, all float64) {
 func BenchmarkMemory(b *testing.B) {
 	b.Run("jgm", func(b *testing.B) {
 		_, bare := memory(b, `exec sh -c 'echo; read x; true'`)
-		resident, all := memory(b, `JGM_SAMPLE_S=0.1 JGM_HEARTBEAT_S=0.15 exec $JGM run -- sh -c 'sleep 15; echo; read x; true'`)
-		report(b, resident, "MiB-resident")
+		wrapper, all := memory(b, `JGM_SAMPLE_S=0.1 JGM_HEARTBEAT_S=0.15 exec $JGM run -- sh -c 'sleep 15; echo; read x; true'`)
+		report(b, float64(wrapper.VmRSS)/(1<<20), "MiB-resident")
+		report(b, float64(wrapper.VmHWM)/(1<<20), "MiB-peak")
 		report(b, all-bare, "MiB-added")
 	})
 	b.Run("wandb", func(b *testing.B) {
