@@ -24,7 +24,7 @@ const lsRows = 40
 func lsCommand() *cobra.Command {
 	var filter runs.Filter
 	var all bool
-	var since string
+	var since sinceFlag
 	var states, causes []string
 	cmd := &cobra.Command{
 		Use:   "ls",
@@ -33,7 +33,8 @@ func lsCommand() *cobra.Command {
 at most, unless --all or --limit says otherwise; --json has them all.
 
 GPU is the mean utilisation, MEMORY the peak, and "#2" a job's second attempt.
-For the scheduler's own list of jobs, see 'jgm jobs'.`, lsRows),
+A job that waits has no run yet: --state pending asks the scheduler for those,
+and 'jgm jobs' shows the scheduler's own list.`, lsRows),
 		Example: `  jgm ls
   jgm ls --failed --since 2d
   jgm ls --name 'sweep-*' --cause gpu_oom --json`,
@@ -49,7 +50,7 @@ For the scheduler's own list of jobs, see 'jgm jobs'.`, lsRows),
 	f.BoolVar(&filter.Failed, "failed", false, "only runs that ended and did not complete")
 	f.StringVar(&filter.Name, "name", "", "only runs whose name holds this `text`, or matches it with * and ?")
 	f.StringVar(&filter.Cluster, "cluster", "", "only runs on this `cluster`")
-	f.StringVar(&since, "since", "", "only runs that went on after this `time`: 45h, 2d or a date")
+	f.Var(&since, "since", "only runs that went on after this `time`: 45h, 2d or a date")
 	cmd.MarkFlagsMutuallyExclusive("all", "limit")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -59,13 +60,8 @@ For the scheduler's own list of jobs, see 'jgm jobs'.`, lsRows),
 		if filter.Causes, err = oneOf("cause", causes, story.Causes()); err != nil {
 			return err
 		}
-		if since != "" {
-			d, err := time.ParseDuration(since)
-			if err != nil {
-				return fmt.Errorf("--since: %w", err)
-			}
-			filter.Since = time.Now().Add(-d)
-		}
+		filter.Since = since.at(time.Now())
+		filter.Queued = slices.Contains(filter.States, schema.StatePending) && len(*dirs) == 0
 		switch chosen := f.Changed("limit"); {
 		case filter.Limit < 0:
 			return errors.New("--limit must not be negative")

@@ -36,16 +36,7 @@ func (s *Store) ask(question string, put func() ([]sched.Job, error)) answer {
 		return a
 	}
 	jobs, err := put()
-	a := answer{at: s.now(), err: err}
-	for i := range jobs {
-		for task := range jobs[i].Unfold() {
-			if len(a.jobs) >= len(jobs)+maxUnfolded {
-				s.warn(fmt.Errorf("only the first %d waiting tasks of arrays are shown", maxUnfolded))
-				break
-			}
-			a.jobs = append(a.jobs, task)
-		}
-	}
+	a := answer{at: s.now(), jobs: jobs, err: err}
 	if err != nil && !a.gone() && !errors.Is(err, sched.ErrNoAccounting) && !errors.Is(err, context.Canceled) {
 		s.trouble = fmt.Errorf("the scheduler did not answer, so this may be out of date: %w", err)
 		s.warn(s.trouble)
@@ -62,8 +53,21 @@ func (s *Store) ask(question string, put func() ([]sched.Job, error)) answer {
 // Trouble returns what went wrong when the scheduler was last asked, or nil.
 func (s *Store) Trouble() error { return s.trouble }
 
+// askJob gives each waiting task of an array a record of its own.
 func (s *Store) askJob(ctx context.Context, id string) answer {
-	return s.ask("job "+id, func() ([]sched.Job, error) { return s.Scheduler.Job(ctx, id) })
+	return s.ask("job "+id, func() (tasks []sched.Job, err error) {
+		jobs, err := s.Scheduler.Job(ctx, id)
+		for i := range jobs {
+			for task := range jobs[i].Unfold() {
+				if len(tasks) >= len(jobs)+maxUnfolded {
+					s.warn(fmt.Errorf("only the first %d waiting tasks of the array are shown", maxUnfolded))
+					break
+				}
+				tasks = append(tasks, task)
+			}
+		}
+		return tasks, err
+	})
 }
 
 // wanting reports whether the scheduler may know more of a run than its files do.
@@ -73,7 +77,7 @@ func (s *Store) wanting(summary *story.Summary) bool {
 }
 
 // askAll completes many runs with one question. With queued, it also returns the
-// jobs in the user's queue that are none of those runs.
+// jobs in the user's queue that are none of those runs; an array's waiting tasks are one.
 func (s *Store) askAll(ctx context.Context, readers []*reader, queued bool) []*reader {
 	var since time.Time
 	for _, r := range readers {
@@ -96,11 +100,10 @@ func (s *Store) askAll(ctx context.Context, readers []*reader, queued bool) []*r
 		listing, err := sched.Since(ctx, s.Scheduler, sched.Filter{User: s.User}, since)
 		return listing.Jobs, err
 	})
-	others := s.hear(a, readers)
-	if !queued {
-		return nil
+	if others := s.hear(a, readers, false); queued {
+		return others
 	}
-	return slices.DeleteFunc(others, func(r *reader) bool { return r.run(s.now()).State == schema.StateEnded })
+	return nil
 }
 
 func firstSeen(s *story.Summary) time.Time {
@@ -110,8 +113,9 @@ func firstSeen(s *story.Summary) time.Time {
 	return s.Start
 }
 
-// hear folds an answer into the runs that it is about, and returns the other runs that it tells of.
-func (s *Store) hear(a answer, readers []*reader) (others []*reader) {
+// hear folds an answer into the runs that it is about, and returns the other
+// runs that it tells of: the live ones or, with ended, all.
+func (s *Store) hear(a answer, readers []*reader, ended bool) (others []*reader) {
 	type attempt struct {
 		job     string
 		restart int
@@ -134,7 +138,7 @@ func (s *Store) hear(a answer, readers []*reader) (others []*reader) {
 				}
 			}
 		}
-		if !known {
+		if !known && (ended || job.State != schema.StateEnded) {
 			r := newReader(job.RunID(), s.Story)
 			r.fold.AddLogs(s.record(job, a.at))
 			others = append(others, r)

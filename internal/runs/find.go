@@ -70,7 +70,7 @@ func (s *Store) findFolder(ctx context.Context, dir string) ([]Run, error) {
 		return nil, err
 	}
 	if s.wanting(r.run(s.now()).Summary) {
-		s.hear(s.askJob(ctx, r.id.Job), []*reader{r})
+		s.hear(s.askJob(ctx, r.id.Job), []*reader{r}, false)
 	}
 	return []Run{r.run(s.now())}, nil
 }
@@ -82,6 +82,7 @@ func plainID(id string) string {
 	}
 	id, _, _ = strings.Cut(id, ".")
 	id, _, _ = strings.Cut(id, "+")
+	id, _, _ = strings.Cut(id, "_[") // the waiting tasks of a Slurm array
 	return strings.NewReplacer("[]", "", "[", "_", "]", "").Replace(id)
 }
 
@@ -120,7 +121,7 @@ func (s *Store) complete(ctx context.Context, id, cluster string, readers []*rea
 		ask = ask || s.wanting(summary) || more
 	}
 	if ask {
-		others := s.hear(s.askJob(ctx, id), readers)
+		others := s.hear(s.askJob(ctx, id), readers, true)
 		// If it knows none of the runs that have files, its job is a later one of the same id.
 		if stranger := len(others) > 0 && slices.ContainsFunc(readers, func(r *reader) bool { return r.id == others[0].id }); stranger {
 			s.warn(fmt.Errorf("the scheduler has another job with the id %s, which left no files", id))
@@ -131,6 +132,7 @@ func (s *Store) complete(ctx context.Context, id, cluster string, readers []*rea
 		}
 		readers = append(readers, others...)
 	}
+	inParallel(len(readers), func(i int) { readers[i].addLastWords(s.now()) })
 	runs := s.finish(readers)
 	slices.SortFunc(runs, func(a, b Run) int {
 		return cmp.Or(sched.CompareNames(a.JobID, b.JobID), cmp.Compare(a.Restart, b.Restart))

@@ -41,7 +41,7 @@ type LogOptions struct {
 	Tail int
 	// Follow goes on until the job has ended.
 	Follow bool
-	// Note, if set, is told why there is no output yet.
+	// Note, if set, is told why there is no output yet, and which attempt it is of.
 	Note func(string)
 }
 
@@ -55,10 +55,32 @@ const followEvery = 500 * time.Millisecond
 // Logs prints the output of the job that a name stands for, as Find takes it:
 // the lines that its wrappers recorded or, without those, the scheduler's output files.
 func (s *Store) Logs(ctx context.Context, name string, opts LogOptions, out Printer) error {
-	run, err := s.findOne(ctx, name)
+	run, err := s.findOne(ctx, name, opts)
 	if err != nil {
 		return err
 	}
+	for {
+		if err := s.printRun(ctx, run, opts, out); err != nil || !opts.Follow || ctx.Err() != nil {
+			return err
+		}
+		// A job that was requeued goes on as another run.
+		found, _ := s.Find(ctx, run.Cluster+"/"+run.JobID)
+		next := slices.IndexFunc(found, func(r Run) bool { return r.JobID == run.JobID && r.Restart > run.Restart })
+		if next < 0 {
+			return nil
+		}
+		run, opts.Tail = found[next], -1
+		opts.note("job %s was requeued; its attempt %d follows", run.JobID, run.Restart+1)
+	}
+}
+
+func (o LogOptions) note(format string, args ...any) {
+	if o.Note != nil {
+		o.Note(fmt.Sprintf(format, args...))
+	}
+}
+
+func (s *Store) printRun(ctx context.Context, run Run, opts LogOptions, out Printer) error {
 	var from source
 	for noted := ""; ; {
 		over := !opts.Follow || run.State == schema.StateEnded
@@ -68,8 +90,8 @@ func (s *Store) Logs(ctx context.Context, name string, opts LogOptions, out Prin
 			if from == nil && over {
 				return fmt.Errorf("job %s has no output to show: %s", run.JobID, why)
 			}
-			if from == nil && why != noted && opts.Note != nil {
-				opts.Note(fmt.Sprintf("waiting for job %s: %s", run.JobID, why))
+			if from == nil && why != noted {
+				opts.note("waiting for job %s: %s", run.JobID, why)
 				noted = why
 			}
 		}
@@ -88,7 +110,7 @@ func (s *Store) Logs(ctx context.Context, name string, opts LogOptions, out Prin
 	}
 }
 
-func (s *Store) findOne(ctx context.Context, name string) (Run, error) {
+func (s *Store) findOne(ctx context.Context, name string, opts LogOptions) (Run, error) {
 	found, err := s.Find(ctx, name)
 	if err != nil {
 		return Run{}, err
@@ -96,6 +118,10 @@ func (s *Store) findOne(ctx context.Context, name string) (Run, error) {
 	last := found[len(found)-1]
 	if last.JobID != found[0].JobID {
 		return Run{}, fmt.Errorf("%s is an array; name one of its tasks, such as %s", name, found[0].JobID)
+	}
+	if len(found) > 1 && last.State == schema.StatePending && !opts.Follow {
+		last = found[len(found)-2]
+		opts.note("job %s is back in the queue; this is the output of its attempt %d", last.JobID, last.Restart+1)
 	}
 	return last, nil
 }
@@ -143,6 +169,8 @@ func (s *Store) source(run Run, opts LogOptions) (source, string) {
 	}
 	recorded.mixed = opts.Rank == nil && (len(ranks) > 1 || len(ranks) == 1 && deref(run.Job.Tasks) > 1)
 	switch {
+	case opts.Rank != nil && len(ranks) > 1 && !ranks[*opts.Rank]:
+		return nil, fmt.Sprintf("none of its %d wrapped ranks is rank %d", len(ranks), *opts.Rank)
 	case len(run.Commands) > 0:
 		return recorded, ""
 	case run.State == schema.StatePending:
@@ -150,7 +178,7 @@ func (s *Store) source(run Run, opts LogOptions) (source, string) {
 	case opts.Rank != nil:
 		return nil, "lines are told apart by rank only under `jgm run`"
 	}
-	files, err := openOutputFiles(run.Job, opts.Stream)
+	files, err := openOutputFiles(run.Summary, opts.Stream)
 	switch {
 	case files != nil:
 		return files, ""

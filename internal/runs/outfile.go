@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -24,14 +25,28 @@ type outputFile struct {
 	offset       int64
 }
 
-// openOutputFiles returns nil when the job has none that can be read, and then perhaps why.
-func openOutputFiles(job story.Job, stream string) (outputFiles, error) {
-	var files outputFiles
-	if job.Stdout != "" && stream != schema.StreamStderr {
-		files = append(files, &outputFile{path: job.Stdout, stream: schema.StreamStdout})
+// outputPaths returns where a job's output went, or "".
+func outputPaths(s *story.Summary) (stdout, stderr string) {
+	stdout = s.Job.Stdout
+	// Before 24.05, Slurm forgets the path minutes after the end. Its default is worth a look.
+	if stdout == "" && s.Scheduler == "slurm" && s.Job.WorkDir != "" {
+		usual := filepath.Join(s.Job.WorkDir, "slurm-"+s.JobID+".out")
+		if mtime, _ := stamp(usual); mtime != 0 {
+			stdout = usual
+		}
 	}
-	if path := cmp.Or(job.Stderr, job.Stdout); path != "" && stream != schema.StreamStdout && (path != job.Stdout || len(files) == 0) {
-		files = append(files, &outputFile{path: path, stream: schema.StreamStderr})
+	return stdout, cmp.Or(s.Job.Stderr, stdout)
+}
+
+// openOutputFiles returns nil when the job has none that can be read, and then perhaps why.
+func openOutputFiles(s *story.Summary, stream string) (outputFiles, error) {
+	var files outputFiles
+	stdout, stderr := outputPaths(s)
+	if stdout != "" && stream != schema.StreamStderr {
+		files = append(files, &outputFile{path: stdout, stream: schema.StreamStdout})
+	}
+	if stderr != "" && stream != schema.StreamStdout && (stderr != stdout || len(files) == 0) {
+		files = append(files, &outputFile{path: stderr, stream: schema.StreamStderr})
 	}
 	var why error
 	for _, file := range files {

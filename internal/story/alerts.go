@@ -108,10 +108,13 @@ func (r *run) overrunAlerts() {
 			if last.end <= deadline || last.at.since(late) < wait {
 				continue
 			}
+			note := fmt.Sprintf("At its rate %s needed about %s more than the job was given", barName(b.Name), lasting(last.end.since(deadline)))
+			if r.s.State == schema.StateRunning && last.at < deadline {
+				note = fmt.Sprintf("At its present rate %s needs another %s, but the job has %s left: it will be about %s short",
+					barName(b.Name), lasting(last.end.since(last.at)), lasting(deadline.since(last.at)), lasting(last.end.since(deadline)))
+			}
 			spells = append(spells, spell{by: w, latest: w, episode: episode{
-				interval: interval{from, last.at}, open: !b.Done, value: float64(late.add(max(wait, 0))),
-				note: fmt.Sprintf("At its present rate %s needs another %s, but the job has %s left: it will be about %s short",
-					barName(b.Name), lasting(last.end.since(last.at)), lasting(deadline.since(last.at)), lasting(last.end.since(deadline))),
+				interval: interval{from, last.at}, open: !b.Done, value: float64(late.add(max(wait, 0))), note: note,
 			}})
 		}
 	}

@@ -169,8 +169,13 @@ func (r *run) diagnose(w *writer, exit status, end instant) *failure {
 	if len(suspects) > 0 {
 		root = suspects[0]
 		f.at, f.rank, f.trace = root.at, cmp.Or(root.rank, w.rank), root.trace
-		if root.host != "" && !strings.HasPrefix(root.host, w.host+".") {
-			f.host = root.host
+		witness := root
+		if i := slices.IndexFunc(suspects, func(c *clue) bool { return c.kind == clueObituary && c.distance() <= 3 }); f.rank == nil && root.role() == roleRoot && i >= 0 {
+			// Under srun a traceback does not say whose it is, but srun says who died first.
+			witness, f.rank = suspects[i], suspects[i].rank
+		}
+		if host := witness.host; host != "" && host != "localhost" && !strings.HasPrefix(host, w.host+".") {
+			f.host = host
 		}
 		for _, c := range suspects {
 			if c.rank != nil && !sameRank(c.rank, f.rank) && !slices.Contains(f.peers, *c.rank) {
@@ -208,7 +213,7 @@ func (r *run) diagnose(w *writer, exit status, end instant) *failure {
 	r.checkGPUs(f, w, root, end)
 	subject := "The job"
 	if len(w.command.args) > 0 {
-		subject = "`" + clip(firstLine(commandLine(w.command.args)), 80) + "`"
+		subject = quoted(w.command.args)
 	}
 	f.evidence = append(f.evidence, subject+" "+exit.String()+".")
 	if root == nil && (f.cause == ExitCode || f.cause == Crash) {

@@ -21,6 +21,7 @@ func (r *run) hangAlerts() {
 		if !r.confirmed(s) {
 			return
 		}
+		s.open = s.open || s.latest.diedOf(s)
 		a := Alert{Kind: AlertHang, Host: s.by.host}
 		a.Summary = fmt.Sprintf("No progress for %s%s.", lasting(seconds(s.value)+s.length()), stallWords[s.note])
 		if finding := r.compareStacks(s, &a); finding != "" {
@@ -28,6 +29,13 @@ func (r *run) hangAlerts() {
 		}
 		r.raise(a, "", s)
 	})
+}
+
+// diedOf reports whether a stall ended only with the last words of a command
+// that failed: a launcher or a watchdog that gives up prints much.
+func (w *writer) diedOf(s spell) bool {
+	c := &w.command
+	return c.exit.failed() && c.end.since(s.to) < max(2*time.Minute, 2*c.interval) && w.program.moved < s.from
 }
 
 // confirmed weighs one wrapper's stall against the others. An alert is sent

@@ -167,7 +167,6 @@ func (f *Fold) addConsole(w *writer, e event) {
 
 	f.scratch = appendLower(f.scratch[:0], text)
 	lower := f.scratch
-	alarming := holdsAny(lower, alarmWords)
 	if !partial && o.readTraceback(l, rank, lower) {
 		return
 	}
@@ -182,26 +181,31 @@ func (f *Fold) addConsole(w *writer, e event) {
 			return
 		}
 	}
-	if !alarming {
-		if !partial && !isDebris(text) {
-			o.calm = latest(o.calm, l, keptLines, compareLines)
-			if len(o.clues) > 0 && holdsAny(lower, mildWords) && l.after(o.relieved) {
-				o.relieved = l.moment
-			}
-		}
+	if holdsAny(lower, alarmWords) && (o.readAlarm(l, rank, lower) || soundsFailing(lower)) || partial || isDebris(text) {
 		return
 	}
-	sig := match(lower)
-	if holdsAny(lower, obituaryWords) {
-		if dead, ok := parseObituary(text); ok {
-			o.addObituary(l, dead, rank)
-		}
+	o.calm = latest(o.calm, l, keptLines, compareLines)
+	if len(o.clues) > 0 && holdsAny(lower, mildWords) && l.after(o.relieved) {
+		o.relieved = l.moment
 	}
+}
+
+// readAlarm reports whether a line is a known message of failure.
+func (o *output) readAlarm(l line, rank *int64, lower []byte) bool {
+	var dead obituary
+	if holdsAny(lower, obituaryWords) {
+		dead, _ = parseObituary(l.text)
+	}
+	if dead.exit.failed() {
+		o.addObituary(l, dead, rank)
+	}
+	sig := match(lower)
 	// NCCL calls all its errors warnings.
-	if sig != nil && (!holdsAny(lower, mildWords) || bytes.Contains(lower, []byte("nccl warn"))) && !isLoggedWarning(text) {
+	if sig != nil && (!holdsAny(lower, mildWords) || bytes.Contains(lower, []byte("nccl warn"))) && !isLoggedWarning(l.text) {
 		l.text = strings.TrimSpace(l.text)
 		o.add(&clue{line: l, kind: clueLine, rank: rank, sig: sig})
 	}
+	return sig != nil || dead.exit.failed()
 }
 
 func appendLower(to []byte, text string) []byte {
@@ -287,10 +291,14 @@ func (o *output) readTraceback(l line, rank *int64, lower []byte) bool {
 		return true
 	}
 	t := o.tracebacks[rankOrder(rank)]
+	name, _, _ := strings.Cut(l.text, ": ")
+	if t == nil && (name == "SyntaxError" || name == "IndentationError" || name == "TabError") {
+		// A script that cannot be compiled has no traceback.
+		t = &traceback{began: l, origin: schema.OriginMain}
+	}
 	if t == nil || t.began.stderr != l.stderr || t.began.after(l.moment) {
 		return false
 	}
-	name, _, _ := strings.Cut(l.text, ": ")
 	indented := l.text[0] == ' '
 	if !indented && strings.ContainsAny(name, " \t[|") {
 		// Another process writes in between.

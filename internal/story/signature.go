@@ -104,6 +104,28 @@ var alarmWords = []string{
 	"peer", "timeout", "timed out", "due to", "term_", "broken", "illegal", "core dumped",
 }
 
+// failingWords are those of alarmWords that the log of a working program seldom
+// holds. It may well say how much memory it uses, or that a default applies.
+var failingWords = []string{
+	"error", "exception", "fail", "fatal", "abort", "kill", "signal", "exit", "terminat", " fault", "assert", "traceback", "panic",
+	"warn", "cuda_", "cuda kernel", "nccl", "timed out", "core dumped",
+}
+
+// soundsFailing knows an error from an error rate, such as "val_error=0.12".
+func soundsFailing(lower []byte) bool {
+	for {
+		before, rest, found := bytes.Cut(lower, []byte("error"))
+		if !found || holdsAny(before, failingWords) {
+			return holdsAny(before, failingWords)
+		}
+		figure := bytes.TrimLeft(rest, `:=" '`)
+		if fraction := bytes.TrimLeft(figure, "0123456789"); len(fraction) == len(figure) || !bytes.HasPrefix(fraction, []byte(".")) {
+			return true
+		}
+		lower = rest
+	}
+}
+
 // mildWords mark a message as one that its program means to survive.
 var mildWords = []string{"warn", "retry", "skipp", "recover", "continuing", "falling back", "reducing", "ignor"}
 

@@ -118,12 +118,10 @@ func (r *run) addVerdict(s *Summary) {
 		v.Evidence = append(v.Evidence, sentence(ranksText(f.peers)+" failed afterwards, as a consequence"))
 	}
 	if a.earlier != nil && a.earlier != f {
-		v.Evidence = append(v.Evidence, sentence(fmt.Sprintf("Earlier, `%s` %s", clip(firstLine(commandLine(a.earlier.writer.command.args)), 80), a.earlier.did)))
+		v.Evidence = append(v.Evidence, sentence("Earlier, "+quoted(a.earlier.writer.command.args)+" "+a.earlier.did))
 	}
 	v.Evidence = append(v.Evidence, r.circumstances(f)...)
-	if v.Evidence == nil {
-		v.Evidence = []string{}
-	}
+	v.Evidence = slices.DeleteFunc(append([]string{}, v.Evidence...), func(fact string) bool { return fact == v.Summary })
 	v.Try = cmp.Or(r.remedy(f), v.Try)
 	s.Verdict = v
 }

@@ -135,4 +135,9 @@ func commandLine(args []string) string {
 	return strings.Join(words, " ")
 }
 
+// quoted names a command in a sentence.
+func quoted(args []string) string {
+	return "`" + clip(strings.Join(strings.Fields(commandLine(args)), " "), 80) + "`"
+}
+
 var schedulerNames = map[string]string{"slurm": "Slurm", "oar": "OAR", "pbs": "PBS", "lsf": "LSF"}

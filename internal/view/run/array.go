@@ -15,8 +15,10 @@ import (
 	"github.com/jobgpumonitor/jgm/schema"
 )
 
-// Array is the digest of an array's tasks, each by its last attempt.
+// Array is the digest of an array's tasks, each by its last attempt. So that
+// any job's JSON has the same keys, it lies over the story of the first group's example.
 type Array struct {
+	runs.Run
 	ArrayID string `json:"array_id"`
 	Name    string `json:"name"`
 	// State is running while any task is, and else pending while any is.
@@ -81,6 +83,7 @@ func newArray(found []runs.Run) *Array {
 		a.Groups[i].Count, a.Groups[i].Tasks = len(indices[i]), ranges(indices[i])
 	}
 	slices.SortStableFunc(a.Groups, func(x, y Group) int { return cmp.Or(cmp.Compare(x.order(), y.order()), cmp.Compare(y.Count, x.Count)) })
+	a.Run = tasks[slices.IndexFunc(tasks, func(r runs.Run) bool { return r.JobID == a.Groups[0].Example })]
 	if a.State == schema.StateEnded {
 		a.advise(tasks)
 	}

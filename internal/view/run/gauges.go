@@ -110,6 +110,9 @@ func limited(share float64) view.Style {
 	return view.Green
 }
 
+// wholePercent rounds down, so that 100% is done.
+func wholePercent(done float64) float64 { return math.Floor(done*100+1e-9) / 100 }
+
 func progressGauges(s *story.Summary, now time.Time) []gauge {
 	const mostBars = 3
 	var gauges []gauge
@@ -120,7 +123,7 @@ func progressGauges(s *story.Summary, now time.Time) []gauge {
 	for _, b := range bars {
 		g := gauge{label: cmp.Or(b.Name, "Progress"), share: math.NaN(), style: view.Cyan, text: view.Number(b.N)}
 		if done, ok := b.Fraction(); ok {
-			g.share, g.text = done, g.text+" of "+view.Number(*b.Total)
+			g.share, g.text = wholePercent(done), g.text+" of "+view.Number(*b.Total)
 		}
 		if b.Unit != "" && b.Unit != "it" {
 			g.text += " " + b.Unit

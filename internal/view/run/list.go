@@ -44,7 +44,7 @@ func Table(rows []runs.Row, now time.Time, live bool) *view.Table {
 		if r.State == schema.StatePending {
 			waits = r.Summary
 		}
-		job := r.JobID
+		job := view.Truncate(view.Safe(r.JobID), 32)
 		if r.Restart > 0 {
 			job += fmt.Sprintf(" #%d", r.Restart+1)
 		}
@@ -72,7 +72,7 @@ func progressText(r *runs.Row, live bool) string {
 	if r.Progress == nil {
 		return view.Absent
 	}
-	text := fmt.Sprintf("%4s", view.Percent(math.Floor(*r.Progress*100)/100))
+	text := fmt.Sprintf("%4s", view.Percent(wholePercent(*r.Progress)))
 	if live {
 		text = view.Bar(*r.Progress, 8) + " " + text
 	}
