@@ -41,6 +41,7 @@ test-cluster: all
 
 generate:
 	go run ./schema/gen
+	go run ./internal/cli/gen
 
 clean:
 	rm -rf bin dist _build
