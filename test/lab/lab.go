@@ -54,6 +54,8 @@ func running(t testing.TB, kind, dir string) *Cluster {
 	require.FileExists(t, filepath.Join(c.dir, signs[kind]), "start the lab with: test/lab/%s up", kind)
 	if kind == "slurm" {
 		c.Env = []string{"SLURM_CONF=" + filepath.Join(c.dir, "etc/slurm.conf")}
+	} else { // Slurm's commands are installed too, and with no configuration they ask DNS for one
+		c.Env = []string{"JGM_SCHEDULER=oar", "SLURM_CONF=/dev/null"}
 	}
 	return c
 }

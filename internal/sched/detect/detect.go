@@ -3,7 +3,9 @@
 package detect
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -17,8 +19,11 @@ import (
 	"github.com/jobgpumonitor/jgm/schema"
 )
 
-// Auto picks the scheduler whose commands are on PATH.
+// Auto picks the scheduler that Variable names, or else the first whose commands are on PATH.
 const Auto = "auto"
+
+// Variable settles the choice on a machine that has the commands of several.
+const Variable = "JGM_SCHEDULER"
 
 // kinds has a row for each scheduler. Slurm comes first, since it ships a
 // qstat and a bjobs of its own, and sets PBS_JOBID for scripts that want it.
@@ -54,9 +59,8 @@ type Options struct {
 // Open returns the scheduler of that kind; "" is Auto. It runs no command. For
 // "none", and for Auto when it finds none, the error matches sched.ErrNoScheduler.
 func Open(name string, opts Options) (sched.Scheduler, error) {
-	name = strings.ToLower(strings.TrimSpace(name))
-	if name == "" {
-		name = Auto
+	if name = tidy(name); name == Auto {
+		name = tidy(os.Getenv(Variable))
 	}
 	if !slices.Contains(Kinds(), name) {
 		return nil, fmt.Errorf("unknown scheduler %q; choose one of %s", name, strings.Join(Kinds(), ", "))
@@ -79,3 +83,5 @@ func Open(name string, opts Options) (sched.Scheduler, error) {
 	}
 	return nil, fmt.Errorf("%w here: none of %s is on PATH", sched.ErrNoScheduler, strings.Join(missing, ", "))
 }
+
+func tidy(name string) string { return cmp.Or(strings.ToLower(strings.TrimSpace(name)), Auto) }

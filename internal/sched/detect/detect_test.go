@@ -16,6 +16,7 @@ import (
 func onPath(t *testing.T, commands ...string) {
 	dir := t.TempDir()
 	t.Setenv("PATH", dir)
+	t.Setenv(Variable, "")
 	for _, command := range commands {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, command), nil, 0o755))
 	}
@@ -36,6 +37,16 @@ func TestOpen(t *testing.T) {
 	assert.EqualError(t, err, "cannot ask slurm: squeue is not on PATH")
 	_, err = Open("sge", Options{})
 	assert.ErrorContains(t, err, "choose one of auto, slurm, oar, lsf, pbs, none")
+}
+
+func TestTheVariableChoosesAmongSeveral(t *testing.T) {
+	onPath(t, "squeue", "oarstat")
+	t.Setenv(Variable, "OAR")
+	for asked, want := range map[string]string{Auto: "oar", "slurm": "slurm"} {
+		s, err := Open(asked, Options{})
+		require.NoError(t, err)
+		assert.Equal(t, want, s.Name())
+	}
 }
 
 func TestAClusterByAnotherName(t *testing.T) {

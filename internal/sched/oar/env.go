@@ -24,7 +24,7 @@ func FromEnv(env sched.Env) (sched.Placement, bool) {
 		NativeID:  id,
 		Name:      env("OAR_JOB_NAME"),
 		User:      env("OAR_USER"),
-		Array:     arrayOf(id, env("OAR_ARRAY_ID"), env("OAR_ARRAY_INDEX")),
+		Array:     arrayOf(env("OAR_ARRAY_ID"), env("OAR_ARRAY_INDEX")),
 		TimeLimit: time.Duration(env.Count("OAR_JOB_WALLTIME_SECONDS")) * time.Second,
 	}
 	p.Account = env("OAR_PROJECT_NAME")
@@ -55,9 +55,9 @@ func FromEnv(env sched.Env) (sched.Placement, bool) {
 
 // arrayOf places a job in its array. OAR makes every job the first task of an
 // array, so that task cannot know whether others follow, and tasks keep their
-// own ids.
-func arrayOf(id, array, index string) sched.Array {
-	if array == "" || array == id {
+// own ids. A job that is submitted again keeps the array and index of the old one.
+func arrayOf(array, index string) sched.Array {
+	if array == "" || sched.Count(index) <= 1 {
 		return sched.Array{}
 	}
 	return sched.Array{ID: array, Task: index}

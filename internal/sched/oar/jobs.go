@@ -44,7 +44,7 @@ func readJob(id string, record json.RawMessage) (j sched.Job, ok bool) {
 	}
 	j = sched.Job{
 		Cluster: Name, ID: id, NativeID: id, Name: f["name"], User: f["owner"], NativeState: f["state"],
-		Array:     arrayOf(id, f["array_id"], f["array_index"]),
+		Array:     arrayOf(f["array_id"], f["array_index"]),
 		Submit:    epoch(f["submissionTime"]),
 		TimeLimit: time.Duration(sched.Count(f["walltime"])) * time.Second,
 		WorkDir:   f["launchingDirectory"],
