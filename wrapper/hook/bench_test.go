@@ -17,8 +17,8 @@ func BenchmarkValues(b *testing.B) {
 	l := &loop{session: newSession(rec, nil, Options{})}
 	l.session.rates.values = rate.NewLimiter(rate.Inf, 0)
 	c := &conn{program: l.session.newProgram(1)}
-	line := []byte(`{"type":"values","time_ns":1772366400000000000,"step":12345,"values":{"loss":"0.8444218515250481","acc":"0.7579544029403025",` +
-		`"lr":"0.42057158083084500","grad":"0.25891675029296335","ppl":"0.5112747213686085"}}` + "\n")
+	line := []byte(`{"type":"values","time_ns":1772366400000000000,"step":12345,"names":["loss","acc","lr","grad","ppl"],` +
+		`"packed":"3feb0580f98a7dbe3fe84129978f9c1a3fdaeaa51052e9783fd092178fb945a63fe05c5ccdf19706"}` + "\n")
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
 		if l.split(c, line, epoch); i%500 == 0 {

@@ -33,6 +33,7 @@ type loop struct {
 	buffer  []byte
 	control []byte
 	parser  parser
+	pace    pace
 }
 
 // conn is one program's connection.
@@ -53,7 +54,10 @@ func newLoop(listener int, mu *sync.Mutex, session *session) (*loop, error) {
 	return &loop{listener: listener, wake: wake, done: make(chan struct{}), mu: mu, session: session}, nil
 }
 
-func (l *loop) stop() { _, _ = unix.Write(l.wake, []byte{1, 0, 0, 0, 0, 0, 0, 0}) }
+func (l *loop) stop() {
+	l.pace.until.Store(new(time.Now().Add(lastPatience)))
+	_, _ = unix.Write(l.wake, []byte{1, 0, 0, 0, 0, 0, 0, 0})
+}
 
 func (l *loop) run() {
 	defer close(l.done)
@@ -169,6 +173,7 @@ func (l *loop) read(c *conn, now time.Time) (more bool) {
 			c.stacks.adopt(l.control[:control])
 		}
 		l.split(c, l.buffer[:n], now)
+		l.pace.keep(l.session.rec, n)
 	}
 	return true
 }

@@ -1,8 +1,11 @@
 package hook
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -81,13 +84,36 @@ func parseNumber(digits []byte) (float64, bool) {
 	return x, err == nil || errors.Is(err, strconv.ErrRange)
 }
 
-// numbers calls each for the numbers in an object.
-func (m message) numbers(key string, each func(name []byte, x float64)) {
-	m.GetObject(key).Visit(func(name []byte, v *fastjson.Value) {
-		if x, ok := number(v); ok && len(name) > 0 {
-			each(name, x)
+// packedDigits is the length of one number in the member "packed".
+const packedDigits = 16
+
+// countValues returns how many values a message has at most, in either of their forms.
+func (m message) countValues() (n int, present bool) {
+	if object := m.GetObject("values"); object != nil {
+		return object.Len(), true
+	}
+	n = len(m.GetArray("names"))
+	return n, m.Exists("names") && len(m.GetStringBytes("packed")) == n*packedDigits
+}
+
+// eachValue calls visit for the numbers of a message that has values.
+func (m message) eachValue(visit func(name []byte, x float64)) {
+	if object := m.GetObject("values"); object != nil {
+		object.Visit(func(name []byte, v *fastjson.Value) {
+			if x, ok := number(v); ok && len(name) > 0 {
+				visit(name, x)
+			}
+		})
+		return
+	}
+	packed := m.GetStringBytes("packed")
+	for i, item := range m.GetArray("names") {
+		var bits [8]byte
+		_, err := hex.Decode(bits[:], packed[i*packedDigits:][:packedDigits])
+		if name := item.GetStringBytes(); err == nil && len(name) > 0 {
+			visit(name, math.Float64frombits(binary.BigEndian.Uint64(bits[:])))
 		}
-	})
+	}
 }
 
 // fields returns the members of an object, whatever they hold.

@@ -85,8 +85,8 @@ func (s *session) takeProgress(from *program, m message, now time.Time) error {
 	if b.total, ok = m.finite("total"); !ok || b.total < 0 {
 		b.total = 0
 	}
-	if m.GetObject("values") != nil {
-		b.values = s.readValues(from, m, now)
+	if pairs, present := s.readValues(from, m, now); present {
+		b.values = pairs
 	}
 	if b.done = b.done || owner == s.shared && b.total > 0 && n >= b.total; b.done {
 		s.endBar(owner, b, seen.at)

@@ -131,12 +131,13 @@ func TestEachMessageBecomesItsEvent(t *testing.T) {
 func TestWhatIsPastALimitIsCountedAndNamedOnce(t *testing.T) {
 	long := strings.Repeat("n", maxNameBytes+1)
 	for line, why := range map[string]string{
-		`not json`:                               "not a JSON object",
-		`[1]`:                                    "not a JSON object",
-		`{"type":"teleport"}`:                    "unknown type",
-		`{"type":"progress","n":"nan"}`:          "has no n",
-		`{"type":"event"}`:                       "has no name",
-		`{"type":"event","name":"` + long + `"}`: "name is longer",
+		`not json`:                      "not a JSON object",
+		`[1]`:                           "not a JSON object",
+		`{"type":"teleport"}`:           "unknown type",
+		`{"type":"progress","n":"nan"}`: "has no n",
+		`{"type":"values","names":["a"],"packed":"3f"}`: "has no values",
+		`{"type":"event"}`:                                             "has no name",
+		`{"type":"event","name":"` + long + `"}`:                       "name is longer",
 		`{"type":"values","values":{"` + long + `":1}}`:                "name is longer",
 		`{"type":"event","name":"e","fields":{"a":[[[[[[[[1]]]]]]]]}}`: "nests deeper",
 		strings.Repeat("[", 100_000):                                   "not a JSON object",
@@ -308,11 +309,20 @@ func TestNumbersAreReadExactly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.Float64().Draw(t, "x")
 		digits := strconv.FormatFloat(want, rapid.SampledFrom([]byte("efg")).Draw(t, "form"), -1, 64)
+		if rapid.Bool().Draw(t, "quoted") {
+			digits = strconv.Quote(digits)
+		}
 		m, err := new(parser).parse([]byte(`{"type":"progress","n":` + digits + `}`))
 		require.NoError(t, err)
 		got, ok := m.finite("n")
 		require.True(t, ok)
 		require.Equal(t, math.Float64bits(want), math.Float64bits(got))
+
+		m, err = new(parser).parse(fmt.Appendf(nil, `{"type":"values","names":["x"],"packed":"%016x"}`, math.Float64bits(want)))
+		require.NoError(t, err)
+		var unpacked []uint64
+		m.eachValue(func(_ []byte, x float64) { unpacked = append(unpacked, math.Float64bits(x)) })
+		require.Equal(t, []uint64{math.Float64bits(want)}, unpacked)
 	})
 }
 
@@ -349,6 +359,7 @@ func FuzzProtocol(f *testing.F) {
 	f.Add([]byte(`{"type":"stage","name":"\ud800","fields":{"a":[null,{"b":1e999}]}}` + "\n" + `{"type":"stage","done":true,"error":"x"}`))
 	f.Add([]byte(`{"type":"event","name":"a b","fields":{"a":1,"a":2}}` + "\n" + `{"type":"log","level":-1,"text":"` + "\xff" + `","line":1}`))
 	f.Add([]byte(`{"type":"exception","class":"E","locals":{"f":{"x":"1"}}}` + "\n" + `{"type":"dropped","count":-5}` + "\n" + `{"type":"finish"}`))
+	f.Add([]byte(`{"type":"values","names":["a",1],"packed":"7ff8000000000000zz00000000000000"}`))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		rec := record.Open(record.Options{Identity: identity, NoFiles: true, Copy: conforming{t}})
 		l := &loop{session: newSession(rec, nil, Options{Deadline: epoch})}

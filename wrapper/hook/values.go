@@ -46,7 +46,11 @@ type value struct {
 }
 
 // readValues returns the message's values, and shows them on the gauge.
-func (s *session) readValues(from *program, m message, now time.Time) []attribute.KeyValue {
+func (s *session) readValues(from *program, m message, now time.Time) (pairs []attribute.KeyValue, present bool) {
+	count, present := m.countValues()
+	if !present {
+		return nil, false
+	}
 	v := &s.values
 	if v.byName == nil {
 		v.byName = map[string]*value{}
@@ -54,10 +58,10 @@ func (s *session) readValues(from *program, m message, now time.Time) []attribut
 	}
 	// The gauge has no rank, and would jump between theirs.
 	leading := from.rank == nil || *from.rank == 0 || s.opts.Rank != nil && *from.rank == *s.opts.Rank
-	pairs := make([]attribute.KeyValue, 0, m.GetObject("values").Len())
+	pairs = make([]attribute.KeyValue, 0, count)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	m.numbers("values", func(name []byte, x float64) {
+	m.eachValue(func(name []byte, x float64) {
 		known := v.byName[string(name)]
 		switch {
 		case known != nil:
@@ -80,7 +84,7 @@ func (s *session) readValues(from *program, m message, now time.Time) []attribut
 		}
 		pairs = append(pairs, attribute.Float64(known.name, x))
 	})
-	return pairs
+	return pairs, true
 }
 
 func (v *values) observe(_ context.Context, o metric.Float64Observer) error {
@@ -99,11 +103,11 @@ func (v *values) observe(_ context.Context, o metric.Float64Observer) error {
 }
 
 func (s *session) takeValues(from *program, m message, now time.Time) error {
-	if m.GetObject("values") == nil {
+	pairs, present := s.readValues(from, m, now)
+	if !present {
 		return errMissing("values", "values")
 	}
 	s.rhythm.step(from, now)
-	pairs := s.readValues(from, m, now)
 	if len(pairs) == 0 {
 		return nil
 	}

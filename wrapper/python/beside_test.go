@@ -1,7 +1,6 @@
 package python_test
 
 import (
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -47,6 +46,23 @@ except ChildProcessError: os.system(sys.executable + " -c 'import jobgpumonitor 
 	})
 }
 
+func TestJgmAutoNeedsNoLineOfCode(t *testing.T) {
+	eachPython(t, func(t *testing.T, python string) {
+		j := newJob(t, python, "PYTHONPYCACHEPREFIX="+tmpDir)
+		j.must(python, "-m", "venv", "--without-pip", "env")
+		j.must("sh", "-c", `ln -s "$0"/* env/lib/python3*/site-packages/`, filepath.Join(build.Root(t), "wrapper/python/src"))
+		j.write("main.py", "import sys; print('jobgpumonitor' in sys.modules, sys.getprofile()); 1 / 0")
+
+		plain := j.exec("JGM_AUTO=0", "env/bin/python", "main.py")
+		assert.Equal(t, "False None\n", plain.stdout)
+		assert.NoDirExists(t, j.root)
+
+		assert.Equal(t, outcome{"True None\n", plain.stderr, plain.status}, j.exec("JGM_AUTO=1", "env/bin/python", "main.py"))
+		assert.Equal(t, "ZeroDivisionError", j.only(schema.EventException).Attr(schema.ExceptionType))
+		assert.EqualValues(t, 1, j.only(schema.EventCommandEnd).Attr(schema.ExitCode))
+	})
+}
+
 func TestWatchByHand(t *testing.T) {
 	t.Parallel()
 	const program = `
@@ -77,9 +93,7 @@ for name in "ab":
 
 func TestInABareRoot(t *testing.T) {
 	t.Parallel()
-	if out, err := exec.Command("bwrap", "--ro-bind", "/", "/", "true").CombinedOutput(); err != nil {
-		t.Skipf("bubblewrap does not work here: %v %s", err, out)
-	}
+	needBubblewrap(t)
 	j := newJob(t, anyPython(t))
 	j.write("home/main.py", "import jobgpumonitor; jobgpumonitor.log(x=1); 1 / 0")
 	j.write("records/.keep", "")

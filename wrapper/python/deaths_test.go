@@ -116,6 +116,21 @@ def abort(): os.abort()
 	})
 }
 
+func TestSIGURGRecordsStacksAndLeavesUSR1ToTheProgram(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, anyPython(t))
+	got := j.runUnchanged(`
+import os, signal
+signal.signal(signal.SIGUSR1, lambda *a: print("checkpoint"))
+def asked(): signal.raise_signal(signal.SIGURG)
+asked(); signal.raise_signal(signal.SIGUSR1); print(end="", flush=True); signal.raise_signal(signal.SIGUSR2)
+`)
+	assert.Equal(t, "signal: user defined signal 2", got.status)
+	e := j.only(schema.EventStack)
+	assert.Equal(t, schema.StackRequest, e.Attr(schema.StackReason))
+	assert.Contains(t, e.Attr(schema.Stack), "in asked")
+}
+
 func TestStacksOfAProcessThatHoldsTheGIL(t *testing.T) {
 	eachPython(t, func(t *testing.T, python string) {
 		j := newJob(t, python, "JGM_HANG_S=1", "JGM_SAMPLE_S=0.2", "JGM_HEARTBEAT_S=0.2")

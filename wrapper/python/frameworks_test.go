@@ -1,6 +1,7 @@
 package python_test
 
 import (
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/jobgpumonitor/jgm/internal/spool"
 	"github.com/jobgpumonitor/jgm/schema"
 	"github.com/jobgpumonitor/jgm/test/build"
 	"github.com/jobgpumonitor/jgm/test/conform"
@@ -47,6 +49,31 @@ func TestADataLoaderFailsOnOneOfTwoStartedRanks(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []string{"worker OSError: truncated image", "main OSError: Caught OSError in DataLoader worker process 0."}, failures)
+}
+
+func TestTwoRanksOfOpenMPI(t *testing.T) {
+	t.Parallel()
+	if out, _ := exec.Command("mpirun", "--version").Output(); !strings.Contains(string(out), "Open MPI") {
+		t.Skip("Open MPI is not installed")
+	}
+	needBubblewrap(t)
+	const isolated = "bwrap --dev-bind / / --unshare-net " // mpirun listens on every address
+	const mpirun = "mpirun --allow-run-as-root --oversubscribe --bind-to none -n 2 --mca plm isolated --mca ras ^slurm --mca oob_tcp_if_include lo"
+	for _, command := range []string{"jgm run -- " + mpirun, mpirun + " jgm run --"} {
+		j := newJob(t, anyPython(t))
+		j.write("main.py", `
+import logging, os, jobgpumonitor
+rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
+jobgpumonitor.log(rank=rank)
+if rank: logging.error("lost")`)
+		j.must(append(strings.Fields(isolated+command), j.python, "main.py")...)
+		assert.Equal(t, map[string]any{"rank": 0.0}, j.lastValues(), command)
+		assert.EqualValues(t, 0, j.only(schema.EventValues).Attr(schema.Rank), command)
+		assert.EqualValues(t, 1, j.only(schema.EventLog).Attr(schema.Rank), command)
+		runs, err := spool.ListRuns(j.root)
+		require.NoError(t, err)
+		assert.Len(t, runs, 1, command)
+	}
 }
 
 func TestHuggingFaceTrainerAndLightning(t *testing.T) {

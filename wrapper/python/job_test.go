@@ -45,7 +45,7 @@ func newJob(t *testing.T, python string, env ...string) *job {
 	j := &job{t: t, dir: dir, root: filepath.Join(dir, "records"), python: python}
 	j.env = append([]string{
 		"PATH=" + strings.Join([]string{filepath.Dir(build.Jgm(t)), filepath.Dir(python), "/usr/bin", "/bin"}, ":"),
-		"HOME=" + dir, "JGM_DIR=" + j.root, "JGM_TMPDIR=" + tmpDir, "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo",
+		"SLURM_CONF=/dev/null", "HOME=" + dir, "JGM_DIR=" + j.root, "JGM_TMPDIR=" + tmpDir, "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo",
 	}, env...)
 	return j
 }
@@ -179,4 +179,10 @@ func jobWith(t *testing.T, name string, env ...string) *job {
 	t.Parallel()
 	packageDir(t, name)
 	return newJob(t, anyPython(t), env...)
+}
+
+func needBubblewrap(t *testing.T) {
+	if out, err := exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").CombinedOutput(); err != nil {
+		t.Skipf("bubblewrap does not work here: %v %s", err, out)
+	}
 }

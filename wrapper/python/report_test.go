@@ -156,7 +156,7 @@ for t in threads: t.join()
 jgm.emit("huge", text="x" * 1_000_000)
 jgm.log(i=-1)
 os.kill(os.getppid(), signal.SIGCONT)
-while len(os.listdir("/proc/self/task")) > 1: time.sleep(0.01)
+while os.system("grep -qrs i=-1 records"): time.sleep(0.2)
 raise MemoryError
 `)
 	require.Equal(t, "exit status 1", got.status)

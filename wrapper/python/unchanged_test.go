@@ -36,7 +36,7 @@ func TestNoImportIsForced(t *testing.T) {
 		j := newJob(t, python)
 		under := strings.Fields(j.run("import sys; print(*sys.modules)").stdout)
 		allowed := strings.Fields(j.must(python, "main.py") + `
-			jobgpumonitor jobgpumonitor._link jobgpumonitor._hooks jobgpumonitor._workers
+			jobgpumonitor jobgpumonitor._link jobgpumonitor._numbers jobgpumonitor._hooks jobgpumonitor._workers
 			__future__ _collections _json _socket atexit faulthandler fcntl`)
 		assert.Subset(t, allowed, under)
 	})

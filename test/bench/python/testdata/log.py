@@ -12,7 +12,9 @@ if tool == "wandb":
 else:
     from jobgpumonitor import log
 
-rows = [{name: random.random() for name in ("loss", "acc", "lr", "grad", "ppl")} for _ in range(500)]
+rows = [
+    {name: random.random() for name in ("loss", "acc", "lr", "grad", "ppl")} for _ in range(500)
+]
 start = time.thread_time()
 for step in range(calls):
     log(rows[step % 500], step=step)

@@ -8,13 +8,14 @@
 Nothing here blocks or raises, and with monitoring off nothing is done.
 """
 
-# Every Python of a job loads this file, _link and _hooks before its first line.
+# Every Python of a job loads this file, _link, _numbers and _hooks before its first line.
 # They import nothing that is slow to load, and leave rare work to other modules.
 from __future__ import annotations
 
 from time import time_ns
 
 from . import _link
+from ._numbers import numbers, whole
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["emit", "finish", "log", "stage", "watch"]
 
 _MAX_TEMPLATES = 256
-_templates: dict[tuple[Any, ...], bytes] = {}
+_templates: dict[tuple[Any, ...], tuple[str, Callable[..., bytes]]] = {}
 _only_plain = {float, int}.issuperset
 # For each type of message: the fields that are its members, and the member that takes the rest.
 _OWN_MEMBERS = {
@@ -46,32 +47,26 @@ def log(values: Mapping[str, Any] | None = None, /, step: Any = None, **named: A
             named = {**values, **named}
             step = named.pop("step", step)
         if not _only_plain(map(type, named.values())):
-            from ._numbers import numbers
-
             named = numbers(named)
         names = tuple(named)
-        template = _templates.get(names) or _template(names)
-        if step is None:
-            step = b"null"
-        elif type(step) is int:
-            step = b"%d" % step
-        else:
-            from ._numbers import whole
-
-            step = whole(step)
-        _link.send_line(template % (time_ns(), step, *named.values()))
+        template, pack = _templates.get(names) or _template(names)
+        if type(step) is not int:
+            step = "null" if step is None else whole(step)
+        _link.send_line((template % (time_ns(), step, pack(*named.values()).hex())).encode())
     except Exception:
         pass
 
 
-def _template(names: tuple[Any, ...]) -> bytes:
+def _template(names: tuple[Any, ...]) -> tuple[str, Callable[..., bytes]]:
+    # Decimal digits would take longer than all the rest of a call.
+    from _struct import Struct
+
     if len(_templates) >= _MAX_TEMPLATES:
         _templates.clear()
-    # The numbers go in quotes because JSON has no nan or inf.
-    members = b",".join(_link.encode(str(n)).replace(b"%", b"%%") + b':"%a"' for n in names)
-    template = b'{"type":"values","time_ns":%d,"step":%b,"values":{' + members + b"}}\n"
-    _templates[names] = template
-    return template
+    listed = _link.encode([str(name) for name in names]).decode().replace("%", "%%")
+    template = '{"type":"values","time_ns":%d,"step":%s,"packed":"%s","names":' + listed + "}\n"
+    made = _templates[names] = template, Struct(f">{len(names)}d").pack
+    return made
 
 
 def emit(type: str, /, **fields: Any) -> None:

@@ -23,7 +23,9 @@ def number(value: Any) -> float | None:
 def numbers(values: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict[str, float]:
     found = {}
     for name, value in values.items():
-        if isinstance(value, dict):
+        if type(value) is float:
+            found[f"{prefix}{name}"] = value
+        elif isinstance(value, dict):
             if depth < _MAX_NESTING:
                 found.update(numbers(value, f"{prefix}{name}.", depth + 1))
         elif (x := number(value)) is not None:
@@ -31,7 +33,7 @@ def numbers(values: Mapping[Any, Any], prefix: str = "", depth: int = 1) -> dict
     return found
 
 
-def whole(value: Any) -> bytes:
+def whole(value: Any) -> str:
     """Return a step as JSON."""
     x = number(value)
-    return b"null" if x is None or x - x != 0 else b"%d" % x
+    return "null" if x is None or x - x != 0 else str(int(x))
