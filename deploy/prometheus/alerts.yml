@@ -1,5 +1,6 @@
 # Alerts for a site's admins; alerts_test.yml tests them. Pushed series are never
-# marked stale, so each rule asks for a sample from the last 150 seconds.
+# marked stale, so each rule asks for a recent sample: usage comes at least once a
+# minute, limits and temperatures at least every five.
 groups:
   - name: jgm-jobs
     rules:
@@ -16,7 +17,7 @@ groups:
         expr: >-
           max by (service_namespace, user_name, jgm_job_id, host_name) (
             last_over_time(process_memory_usage_bytes[150s])
-            / ignoring (jgm_usage_scope) group_left last_over_time(jgm_memory_limit_bytes[150s])
+            / ignoring (jgm_usage_scope) group_left last_over_time(jgm_memory_limit_bytes[5m])
           ) > 0.9
         for: 5m
         labels: {severity: info}
@@ -36,7 +37,7 @@ groups:
           summary: "{{ $labels.hw_id }} on {{ $labels.host_name }} reports {{ $labels.error_type }}."
 
       - alert: JgmGPUHot
-        expr: max by (service_namespace, host_name, hw_id) (last_over_time(hw_temperature_celsius[150s])) >= 87
+        expr: max by (service_namespace, host_name, hw_id) (last_over_time(hw_temperature_celsius[5m])) >= 87
         for: 10m
         labels: {severity: warning}
         annotations:

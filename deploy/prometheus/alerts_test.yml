@@ -27,7 +27,7 @@ tests:
       - series: process_memory_usage_bytes{jgm_job_id="1", user_name="alice", host_name="n1", jgm_usage_scope="job"}
         values: 50x9 95x10
       - series: jgm_memory_limit_bytes{jgm_job_id="1", user_name="alice", host_name="n1"}
-        values: 100x20
+        values: 100 _ _ _ 100 _ _ _ 100 _ _ _ 100 _ _ _ 100
       - series: process_memory_usage_bytes{jgm_job_id="2", user_name="bob", host_name="n1", jgm_usage_scope="command"}
         values: 1000x20
     alert_rule_test:
@@ -61,7 +61,7 @@ tests:
     interval: 1m
     input_series:
       - series: hw_temperature_celsius{host_name="n1", hw_id="GPU-a"}
-        values: 90x20
+        values: 90 _ _ _ 90 _ _ _ 90 _ _ _ 90
       - series: hw_temperature_celsius{host_name="n1", hw_id="GPU-b"}
         values: 75x10 90 75x10
     alert_rule_test:

@@ -76,6 +76,16 @@ func tone(s *story.Summary) string {
 
 func text(s string) g.Node { return g.Text(view.Safe(s)) }
 
+// prose sets what a story's sentence has between backticks as code.
+func prose(s string) g.Node {
+	before, rest, _ := strings.Cut(s, "`")
+	code, after, closed := strings.Cut(rest, "`")
+	if !closed {
+		return text(s)
+	}
+	return g.Group{text(before), h.Code(text(code)), prose(after)}
+}
+
 func note(s string) g.Node { return h.P(h.Class("note"), text(s)) }
 
 func badge(s *story.Summary) g.Node { return h.Span(h.Class("badge "+tone(s)), text(outcome(s))) }
@@ -108,10 +118,10 @@ func runSection(i int, s *story.Summary, plot bool, now time.Time) g.Node {
 		verdictNode(s),
 		h.Dl(g.Map(facts(s), func(f fact) g.Node { return h.Div(h.Dt(text(f.name)), h.Dd(text(f.figure))) })),
 		list("Alerts", s.Alerts, func(a story.Alert) g.Node {
-			return g.Group{h.B(text(string(a.Kind))), text(" after " + view.Duration(max(a.Time.Sub(cmp.Or(s.Start, a.Time)), 0)) + ": " + a.Summary), folded("Stack", a.Stack)}
+			return g.Group{h.B(text(string(a.Kind))), prose(" after " + view.Duration(max(a.Time.Sub(cmp.Or(s.Start, a.Time)), 0)) + ": " + a.Summary), folded("Stack", a.Stack)}
 		}),
-		list("Next time", s.Advice, func(a story.Advice) g.Node {
-			return g.Group{text(strings.TrimSuffix(a.Summary, a.Directive)), h.Code(text(a.Directive))}
+		list("Advice", s.Advice, func(a story.Advice) g.Node {
+			return g.Group{prose(strings.TrimSuffix(a.Summary, a.Directive)), h.Code(text(a.Directive))}
 		}),
 		timelines(s, plot),
 		g.If(len(s.GPUs) > 0, tableNode(gpuTable(s.GPUs), nil)),
@@ -120,11 +130,11 @@ func runSection(i int, s *story.Summary, plot bool, now time.Time) g.Node {
 }
 
 func verdictNode(s *story.Summary) g.Node {
-	box := g.Group{h.Class("verdict " + tone(s)), h.P(text(headline(s)))}
+	box := g.Group{h.Class("verdict " + tone(s)), h.P(prose(headline(s)))}
 	if v := s.Verdict; v != nil {
 		box = append(box,
-			g.If(len(v.Evidence) > 0, h.Ul(g.Map(v.Evidence, func(e string) g.Node { return h.Li(text(e)) }))),
-			g.If(v.Try != "", h.P(h.B(text("Try: ")), text(v.Try))),
+			g.If(len(v.Evidence) > 0, h.Ul(g.Map(v.Evidence, func(e string) g.Node { return h.Li(prose(e)) }))),
+			g.If(v.Try != "", h.P(h.B(text("Try: ")), prose(v.Try))),
 			g.If(!v.Final, note("The scheduler has yet to confirm this.")),
 			folded("Traceback", v.Traceback))
 	}

@@ -179,7 +179,7 @@ func cpuFigure(cpu story.CPU) string {
 		return view.Absent
 	}
 	if cpu.Limit == nil {
-		return fmt.Sprintf("%.1f", *cpu.Mean)
+		return amount(*cpu.Mean)
 	}
-	return fmt.Sprintf("%.1f of %s", *cpu.Mean, view.Number(*cpu.Limit))
+	return amount(*cpu.Mean) + " of " + view.Number(*cpu.Limit)
 }

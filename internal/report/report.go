@@ -46,22 +46,27 @@ func Write(runs []Run, o Options) ([]string, error) {
 	}
 
 	var paths []string
-	var files errgroup.Group
-	files.SetLimit(min(runtime.GOMAXPROCS(0), 4)) // login nodes are shared
-	start := func(path string, write func(io.Writer) error) {
-		paths = append(paths, path)
-		files.Go(func() error { return writeFile(path, write) })
-	}
+	writers := map[string]func(io.Writer) error{}
+	add := func(path string, write func(io.Writer) error) { paths, writers[path] = append(paths, path), write }
 	in := func(name string) string { return filepath.Join(o.Dir, name) }
 
-	start(in("report.html"), func(w io.Writer) error { return writePage(w, runs, o.Now) })
-	start(in("report.txt"), func(w io.Writer) error { return writeText(w, runs, o.Now) })
-	start(in("job_summary.csv"), func(w io.Writer) error { return writeSummary(w, runs) })
-	start(o.CSVFile, func(w io.Writer) error { return writeSamples(w, runs) })
-	start(in("values.csv"), func(w io.Writer) error { return writeValues(w, runs) })
-	start(in("gpu_monitoring_plots.png"), func(w io.Writer) error { return writePNG(w, []sheet{overviewSheet(runs)}) })
+	add(in("report.html"), func(w io.Writer) error { return writePage(w, runs, o.Now) })
+	add(in("report.txt"), func(w io.Writer) error { return writeText(w, runs, o.Now) })
+	add(in("job_summary.csv"), func(w io.Writer) error { return writeSummary(w, runs) })
+	add(filepath.Clean(o.CSVFile), func(w io.Writer) error { return writeSamples(w, runs) })
+	add(in("values.csv"), func(w io.Writer) error { return writeValues(w, runs) })
+	add(in("gpu_monitoring_plots.png"), func(w io.Writer) error { return writePNG(w, []sheet{overviewSheet(runs)}) })
 	for _, attempts := range byJob(runs) {
-		start(in(pictureName(attempts[0].JobID)), func(w io.Writer) error { return writePNG(w, jobSheets(attempts)) })
+		add(in(pictureName(attempts[0].JobID)), func(w io.Writer) error { return writePNG(w, jobSheets(attempts)) })
+	}
+	if len(writers) < len(paths) {
+		return nil, fmt.Errorf("%s is another of the report's files; give the samples a name of their own", o.CSVFile)
+	}
+
+	var files errgroup.Group
+	files.SetLimit(min(runtime.GOMAXPROCS(0), 4)) // login nodes are shared
+	for _, path := range paths {
+		files.Go(func() error { return writeFile(path, writers[path]) })
 	}
 	return paths, files.Wait()
 }

@@ -44,7 +44,7 @@ func training(job string) Run {
 	return Run{Summary: &story.Summary{
 		RunID: "lab/" + job + "/0", Cluster: "lab", JobID: job, Name: "train", State: schema.StateEnded,
 		Start: noon, End: noon.Add(2 * time.Hour), ElapsedSeconds: new(7200.0),
-		Verdict:     &story.Verdict{Cause: story.HostOOM, Summary: "It ran out of memory.", Evidence: []string{"1 process was killed"}, Final: true},
+		Verdict:     &story.Verdict{Cause: story.HostOOM, Summary: "It ran out of memory.", Evidence: []string{"`python` was killed"}, Final: true},
 		Alerts:      []story.Alert{{Kind: story.AlertMemory, Summary: "Memory is at 91%.", Time: noon.Add(110 * time.Minute)}},
 		Stages:      []story.Stage{{Name: "warm-up", Start: noon, End: noon.Add(20 * time.Minute)}, {Name: "fit", Start: noon.Add(20 * time.Minute)}},
 		ValueSeries: []story.ValueSeries{{Name: "loss", Last: 0.001, Timeline: course(func(m float64) float64 { return 9 * math.Exp(-m/12) })}},
@@ -69,7 +69,7 @@ func TestPageAndPictures(t *testing.T) {
 
 	page := read("report.html")
 	assert.Equal(t, 4+2*4, strings.Count(page, "<svg"), "four panels of comparison, and four for each run")
-	for _, want := range []string{"It ran out of memory.", ">warm-up</text>", ">memory</text>", ">loss: 0.001</text>", ">Memory, of 16 GiB</text>"} {
+	for _, want := range []string{"It ran out of memory.", ">warm-up</text>", ">memory alert</text>", "<code>python</code> was killed", ">loss: 0.001</text>", ">Memory, of 16 GiB</text>"} {
 		assert.Contains(t, page, want)
 	}
 	assert.NotRegexp(t, `src=|<link|<script|url\(|href="[^#]`, page, "the page needs no other file")
@@ -116,7 +116,10 @@ func TestRawSamplesAndValues(t *testing.T) {
 			`{"name":"hw.gpu.utilization","gauge":{"dataPoints":[{` + onB + `,"asDouble":0.07}]}},` +
 			`{"name":"hw.gpu.memory.usage","sum":{"dataPoints":[{` + onB + `,"asInt":"3145728"}]}},` +
 			`{"name":"jgm.memory.limit","gauge":{"dataPoints":[{"timeUnixNano":"1700000000000000000","asInt":"1"}]}},` + // an earlier job 7
-			`{"name":"process.cpu.time","sum":{"dataPoints":[{"timeUnixNano":"1772366410500000000","asDouble":4.5}]}}]}]}]}` + "\n",
+			`{"name":"hw.gpu.memory.limit","sum":{"dataPoints":[{` + onB + `,"asInt":"8388608"}]}},` +
+			`{"name":"process.cpu.time","sum":{"dataPoints":[{"timeUnixNano":"1772366410500000000","asDouble":4.5}]}}]}]}]}` + "\n" +
+			`{"resourceMetrics":[{` + resource + `,"scopeMetrics":[{"metrics":[{"name":"hw.gpu.utilization","gauge":{"dataPoints":[{` +
+			strings.Replace(onB, "66410", "66420", 1) + `,"asDouble":1}]}}]}]}]}` + "\n",
 		"w.logs.jsonl": `{"resourceLogs":[{` + resource + `,"scopeLogs":[{"logRecords":[{"timeUnixNano":"1772366401000000000","eventName":"jgm.values","attributes":[` +
 			`{"key":"jgm.step","value":{"intValue":"3"}},{"key":"jgm.values","value":{"kvlistValue":{"values":[` +
 			`{"key":"lr","value":{"doubleValue":3e-7}},{"key":"=cmd()","value":{"doubleValue":"NaN"}}]}}}]}]}]}]}` + "\n",
@@ -126,8 +129,9 @@ func TestRawSamplesAndValues(t *testing.T) {
 
 	read := written(t, run)
 	assert.Equal(t, `timestamp,monitoring_time,job_id,run_id,node,gpu_index,gpu_uuid,gpu_utilization,memory_utilization,memory_used,memory_total,power_watts,energy_joules,temperature_celsius,cpu_seconds,host_memory_used,host_memory_limit
-2026-03-01T12:00:10.000Z,10,7,lab/7/0,n1,1,GPU-b,7,,3,,,,,,,
+2026-03-01T12:00:10.000Z,10,7,lab/7/0,n1,1,GPU-b,7,,3,8,,,,,,
 2026-03-01T12:00:10.500Z,10.5,7,lab/7/0,n1,,,,,,,,,,4.5,,
+2026-03-01T12:00:20.000Z,20,7,lab/7/0,n1,1,GPU-b,100,,,8,,,,,,
 `, read("samples.csv"))
 	assert.Equal(t, `timestamp,monitoring_time,job_id,run_id,node,rank,step,name,value
 2026-03-01T12:00:01.000Z,1,7,lab/7/0,n1,,3,lr,3e-07
@@ -173,4 +177,11 @@ func TestALargeArrayPlotsItsFailuresFirst(t *testing.T) {
 func TestAFullDiskIsAnError(t *testing.T) {
 	_, err := Write([]Run{{Summary: &story.Summary{JobID: "1"}}}, Options{Dir: t.TempDir(), CSVFile: "/dev/full"})
 	assert.ErrorContains(t, err, "no space left on device")
+}
+
+func TestSamplesDoNotOverwriteAnotherFile(t *testing.T) {
+	dir := t.TempDir()
+	_, err := Write([]Run{training("7")}, Options{Dir: dir, CSVFile: dir + "/./job_summary.csv"})
+	assert.ErrorContains(t, err, "another of the report's files")
+	assert.NoFileExists(t, filepath.Join(dir, "job_summary.csv"))
 }

@@ -106,6 +106,7 @@ func writeSamples(w io.Writer, runs []Run) error {
 	for _, c := range columns {
 		titles = append(titles, c.title)
 	}
+	known := limits{}
 	return writeTable(w, titles, runs, spool.Metrics, func(r Run, line []byte) (rows [][]string) {
 		metrics, err := (&pmetric.JSONUnmarshaler{}).UnmarshalMetrics(line)
 		if err != nil {
@@ -114,8 +115,26 @@ func writeSamples(w io.Writer, runs []Run) error {
 		for _, resource := range metrics.ResourceMetrics().All() {
 			rows = append(rows, sampleRows(r, resource, columns)...)
 		}
+		known.repeat(rows, columns)
 		return rows
 	})
+}
+
+// limits holds the last limit of each card and node. The sampler repeats them
+// only now and then, but a reader of the table divides by them in every row.
+type limits map[[3]string]string
+
+func (l limits) repeat(rows [][]string, columns []sampleColumn) {
+	const run, node, uuid, first = 3, 4, 6, 7
+	for _, row := range rows {
+		key, limit := [3]string{row[run], row[node], row[uuid]}, schema.MetricGPUMemoryLimit
+		if row[uuid] == "" {
+			limit = schema.MetricMemoryLimit
+		}
+		cell := &row[first+slices.IndexFunc(columns, func(c sampleColumn) bool { return c.metric.Name == limit.Name })]
+		*cell = cmp.Or(*cell, l[key])
+		l[key] = *cell
+	}
 }
 
 func sampleRows(r Run, resource pmetric.ResourceMetrics, columns []sampleColumn) (rows [][]string) {

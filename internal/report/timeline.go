@@ -2,6 +2,7 @@ package report
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/go-analyze/charts/chartdraw"
@@ -130,7 +131,7 @@ func (t *timeline) draw(c canvas) {
 			c.ResetStyle()
 		}
 	}
-	t.drawAlerts(c, box, x)
+	t.drawAlerts(c, box, x, up)
 }
 
 // placed gives a series' values as they lie on an axis.
@@ -185,7 +186,7 @@ func (t *timeline) drawStages(c canvas, box chartdraw.Box, x func(time.Time) int
 			tint = seriesColor(len(tints) + 2)
 			tints[stage.Name] = tint
 		}
-		c.fill(band, tint.WithAlpha(14))
+		c.fill(band, tint.WithAlpha(9))
 		band.Bottom = box.Top - 2*zoom
 		c.fill(band, tint.WithAlpha(40))
 		if room := band.Width() - 4*zoom; band.Left >= free && room > 16*zoom {
@@ -194,7 +195,20 @@ func (t *timeline) drawStages(c canvas, box chartdraw.Box, x func(time.Time) int
 	}
 }
 
-func (t *timeline) drawAlerts(c canvas, box chartdraw.Box, x func(time.Time) int) {
+// lowAt tells whether all lines are in the lower half at a time, leaving room above.
+func (t *timeline) lowAt(at time.Time, up axis) bool {
+	for _, l := range t.lines {
+		for _, s := range l.segments {
+			i, _ := slices.BinarySearch(s.XValues, at.Sub(t.start).Seconds())
+			if 0 < i && i < s.Len() && up.place(s.YValues[i]) > (up.low+up.high)/2 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (t *timeline) drawAlerts(c canvas, box chartdraw.Box, x func(time.Time) int, up axis) {
 	const rows = 5
 	style := font(10, danger)
 	for i, alert := range t.alerts {
@@ -203,12 +217,16 @@ func (t *timeline) drawAlerts(c canvas, box chartdraw.Box, x func(time.Time) int
 		if i >= rows {
 			continue
 		}
-		baseline, width := box.Bottom-(6+14*i)*zoom, c.width(string(alert.Kind), style)
+		label, baseline := string(alert.Kind)+" alert", box.Bottom-(6+14*i)*zoom
+		if t.lowAt(alert.Time, up) {
+			baseline = box.Top + (14+14*i)*zoom
+		}
+		width := c.width(label, style)
 		left := at + 4*zoom
 		if left+width > box.Right {
 			left = at - 4*zoom - width
 		}
 		c.fill(chartdraw.Box{Left: left - 2*zoom, Right: left + width + 2*zoom, Top: baseline - 10*zoom, Bottom: baseline + 3*zoom}, drawing.ColorWhite.WithAlpha(220))
-		c.text(string(alert.Kind), left, baseline, width, style)
+		c.text(label, left, baseline, width, style)
 	}
 }

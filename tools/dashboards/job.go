@@ -18,7 +18,7 @@ func jobBoard() *board {
 		return "max by (host_name, hw_id) (" + recent(metric+run) + ") * on (hw_id) group_left (jgm_gpu_index) " +
 			"topk by (hw_id) (1, group by (hw_id, jgm_gpu_index) (last_over_time(hw_gpu_memory_limit_bytes" + run + "[15m])))"
 	}
-	perNode := func(metric string) string { return "max by (host_name) (" + recent(metric+run) + ")" }
+	limit := func(metric string) string { return "max by (host_name) (" + slow(metric+run) + ")" }
 	// A job's usage is counted once per node; its commands' usage adds up.
 	usage := func(of func(selector string) string) string {
 		return "max by (host_name) (" + of(`{jgm_run_id="$run", jgm_usage_scope="job"}`) + ") or " +
@@ -42,12 +42,12 @@ func jobBoard() *board {
 		WithRow(dashboard.NewRowBuilder("GPUs")).
 		WithPanel(graph("GPU utilisation", units.PercentUnit, over(perCard("hw_gpu_utilization_ratio"), card)).Span(8).Max(1)).
 		WithPanel(graph("GPU memory", units.BytesIEC, over(perCard("hw_gpu_memory_usage_bytes"), card),
-			over("max("+recent("hw_gpu_memory_limit_bytes"+run)+")", "limit")).Span(8)).
+			over("max("+slow("hw_gpu_memory_limit_bytes"+run)+")", "limit")).Span(8)).
 		WithPanel(graph("GPU power", units.Watt, over(perCard("hw_power_watts"), card)).Span(8).
 			Description("Full utilisation at low power is how a hung collective looks.")).
 		WithRow(dashboard.NewRowBuilder("Nodes")).
-		WithPanel(graph("Memory against its limit", units.BytesIEC, over(memory, "{{host_name}}"), over(perNode("jgm_memory_limit_bytes"), "{{host_name}} limit"))).
-		WithPanel(graph("Busy CPUs", units.Number, over(cpus, "{{host_name}}"), over(perNode("jgm_cpu_limit"), "{{host_name}} limit"))).
+		WithPanel(graph("Memory against its limit", units.BytesIEC, over(memory, "{{host_name}}"), over(limit("jgm_memory_limit_bytes"), "{{host_name}} limit"))).
+		WithPanel(graph("Busy CPUs", units.Number, over(cpus, "{{host_name}}"), over(limit("jgm_cpu_limit"), "{{host_name}} limit"))).
 		WithRow(dashboard.NewRowBuilder("Program")).
 		WithPanel(graph("Values", units.Number, over("avg by (jgm_value_name) ("+recent("jgm_value"+run)+")", "{{jgm_value_name}}"))).
 		WithPanel(graph("Progress over time", units.Percent, countedOver(outerBar+" | stats by (jgm.progress.name) max(done) as done", "{{jgm.progress.name}}")).Max(100)).

@@ -29,7 +29,7 @@ func myJobsBoard() *board {
 		WithPanel(graph("GPU utilisation by job", units.PercentUnit,
 			over("avg by (jgm_job_id, service_name) ("+recent("hw_gpu_utilization_ratio"+mine)+")", "{{jgm_job_id}} {{service_name}}")).Max(1)).
 		WithPanel(graph("Memory by job, as a share of its limit", units.PercentUnit,
-			over("max by (jgm_job_id, service_name) ("+recent("process_memory_usage_bytes"+mine)+" / ignoring (jgm_usage_scope) group_left "+recent("jgm_memory_limit_bytes"+mine)+")",
+			over("max by (jgm_job_id, service_name) ("+recent("process_memory_usage_bytes"+mine)+" / ignoring (jgm_usage_scope) group_left "+slow("jgm_memory_limit_bytes"+mine)+")",
 				"{{jgm_job_id}} {{service_name}}")).Max(1)).
 		WithPanel(listing("Alerts", 7, events+alerts, runID, jobName, when, column{"jgm.alert.kind", "Kind"}, column{"_msg", "What"}))
 }

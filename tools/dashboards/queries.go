@@ -39,6 +39,9 @@ func atEnd(expr, legend string) query {
 // minute. Pushed series are not marked stale, so an ended job would else linger.
 func recent(selector string) string { return "last_over_time(" + selector + "[150s])" }
 
+// slow is recent for limits, which are repeated only every few minutes.
+func slow(selector string) string { return "last_over_time(" + selector + "[5m])" }
+
 func logsQL(kind, expr, legend string) query {
 	return query{logsSource, func(ref string) cog.Builder[variants.Dataquery] {
 		return variants.NewUnknownDataqueryBuilderFromObject(variants.UnknownDataquery{
