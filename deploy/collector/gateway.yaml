@@ -35,6 +35,8 @@ extensions:
 service:
   extensions: [bearertokenauth]
   telemetry:
+    logs:
+      disable_zap_resource: true
     metrics:
       readers:
         - pull:

@@ -29,11 +29,14 @@ extensions:
   file_storage:
     directory: ${env:JGM_STATE_DIR:-/var/lib/jgm-node-collector} # on a local disk
     create_directory: true
+    fsync: true # or a power cut can damage the database
     recreate: true
 
 service:
   extensions: [file_storage]
   telemetry:
+    logs:
+      disable_zap_resource: true
     metrics:
       readers:
         - pull:

@@ -39,7 +39,7 @@ func openStore(ctx context.Context, h component.Host, id, owner component.ID) (*
 	}
 	client, err := extension.GetClient(ctx, component.KindReceiver, owner, "")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; if no other collector has it open it is damaged: empty its directory, and all files are sent again", err)
 	}
 	return &store{client: client}, nil
 }

@@ -26,8 +26,8 @@ type Collector struct {
 	// Program and Args make the command line, and Env is added to the environment.
 	Program   string
 	Args, Env []string
-	// State is the directory of the storage extension.
-	State string
+	// State is the directory of the storage extension, and Dir the working directory.
+	State, Dir string
 	// Command prepares the process. By default it has no PATH, and so no scheduler.
 	Command func(name string, args ...string) *exec.Cmd
 
@@ -92,7 +92,7 @@ func (c *Collector) Start() *Collector {
 	defer log.Close()
 	cmd, exited := c.Command(c.Program, c.Args...), make(chan struct{})
 	cmd.Env = slices.Concat(cmd.Env, []string{"JGM_STATE_DIR=" + c.State, "JGM_METRICS_PORT=" + port}, c.Env)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Dir, cmd.Stdout, cmd.Stderr = c.Dir, log, log
 	require.NoError(c.t, cmd.Start())
 	go func() {
 		_ = cmd.Wait() // Stop looks at the status.

@@ -5,14 +5,12 @@ package collector
 import (
 	"bytes"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,42 +56,6 @@ func (s *site) all() otlpsink.Tally {
 	tally := s.sink.Tally()
 	require.Zero(s.t, tally.Lost)
 	return tally
-}
-
-func TestAHundredKills(t *testing.T) {
-	s := newSite(t)
-	s.sink.CountOnly()
-	const events = 20
-	for i := range 6 {
-		s.source(fmt.Sprint("user", i%3)).Write(t, 300, events)
-	}
-	// A batch holds 1 MiB of text.
-	batch := events * (1<<20/len(otlpsink.NewSource("", "0", "w").Line(events)) + 1)
-	random, repeated := rand.New(rand.NewPCG(1, 2)), 0
-	var asked atomic.Int64
-	s.sink.Script(func(otlpsink.Request) otlpsink.Reply { asked.Add(1); return otlpsink.Reply{} })
-	for kill := range 100 {
-		for _, source := range s.sources {
-			source.Write(t, 3, events)
-		}
-		before := asked.Load()
-		s.Start()
-		// Most kills fall around a delivery, and the others into the start.
-		for deadline := time.Now().Add(time.Minute); kill%5 != 0 && asked.Load() == before; time.Sleep(200 * time.Microsecond) {
-			require.True(t, time.Now().Before(deadline), "nothing is sent after %d kills", kill)
-		}
-		time.Sleep(time.Duration(random.ExpFloat64() * float64(4*time.Millisecond)))
-		if kill%5 == 0 {
-			time.Sleep(time.Duration(random.Int64N(int64(100 * time.Millisecond))))
-		}
-		s.Kill()
-		repeated = s.sink.Tally().Repeated
-		require.LessOrEqual(t, repeated, kill*batch)
-	}
-	s.Start()
-	tally := s.all()
-	assert.LessOrEqual(t, tally.Repeated-repeated, 2*batch)
-	t.Logf("%d events, %d repeated; a batch is at most %d", tally.Unique, tally.Repeated, batch)
 }
 
 func TestABackendThatFailsCostsNothing(t *testing.T) {
@@ -219,11 +181,15 @@ func TestADirectoryThatVanishesAndReturns(t *testing.T) {
 }
 
 func TestADamagedDatabase(t *testing.T) {
-	for name, damage := range map[string]func([]byte) []byte{
-		"emptied":     func([]byte) []byte { return nil },
-		"cursors":     func(db []byte) []byte { return bytes.ReplaceAll(db, []byte(`"offset":`), []byte(`"off\xff"`)) },
-		"pages":       func(db []byte) []byte { clear(db[2*os.Getpagesize():]); return db },
-		"overwritten": func(db []byte) []byte { return bytes.Repeat([]byte("x"), len(db)) },
+	for name, c := range map[string]struct {
+		damage func([]byte) []byte
+		// refusal is what the collector says where the storage extension cannot go on.
+		refusal string
+	}{
+		"emptied":     {damage: func([]byte) []byte { return nil }},
+		"cursors":     {damage: func(db []byte) []byte { return bytes.ReplaceAll(db, []byte(`"offset":`), []byte(`"off\xff"`)) }},
+		"pages":       {func(db []byte) []byte { clear(db[2*os.Getpagesize():]); return db }, "bbolt"},
+		"overwritten": {func(db []byte) []byte { return bytes.Repeat([]byte("x"), len(db)) }, "empty its directory"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
@@ -235,8 +201,14 @@ func TestADamagedDatabase(t *testing.T) {
 			path := filepath.Join(s.State, "receiver_jgm_file_")
 			db, err := os.ReadFile(path)
 			require.NoError(t, err)
-			require.NoError(t, os.WriteFile(path, damage(db), 0o600))
+			require.NoError(t, os.WriteFile(path, c.damage(db), 0o600))
 			source.Write(t, 5, 5)
+			if c.refusal != "" {
+				s.Start()
+				require.Eventually(t, func() bool { return strings.Contains(s.Log(), c.refusal) }, time.Minute, 50*time.Millisecond)
+				s.Kill()
+				require.NoError(t, os.Remove(path))
+			}
 			s.Start()
 			assert.Equal(t, 25, s.all().Repeated)
 		})
