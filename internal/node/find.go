@@ -13,6 +13,7 @@ import (
 	"github.com/jobgpumonitor/jgm/internal/host"
 	"github.com/jobgpumonitor/jgm/internal/sched"
 	"github.com/jobgpumonitor/jgm/internal/sched/detect"
+	"github.com/jobgpumonitor/jgm/internal/sched/oar"
 	"github.com/jobgpumonitor/jgm/internal/sched/slurm"
 	"github.com/jobgpumonitor/jgm/schema"
 )
@@ -156,7 +157,7 @@ func (f *finder) look(pid int, s *sighting, seen map[int]*sighting) {
 	if !ok || ppid == 2 { // a kernel thread
 		return
 	}
-	if s.job != nil && s.job.uid == noUser && uid != 0 {
+	if s.job != nil && s.job.uid == noUser && !isDaemon(uid) {
 		s.job.uid = uid
 	}
 	p, getenv, ok := f.placement(pid)
@@ -166,6 +167,8 @@ func (f *finder) look(pid int, s *sighting, seen map[int]*sighting) {
 		return
 	case p.Scheduler == schema.NoScheduler:
 		return
+	case isDaemon(uid) && (uid != 0 || p.User != "" && p.User != "root"):
+		return // a prolog, an epilog or oarexec has the job's variables too
 	case s.job != nil && !s.job.group.Is(p.Scheduler, p.NativeID):
 		return // users can write their environment, but not their cgroup
 	case s.job == nil && (p.Scheduler == slurm.Name && p.Node == "" || len(f.jobs) >= maxJobs):
@@ -176,6 +179,9 @@ func (f *finder) look(pid int, s *sighting, seen map[int]*sighting) {
 	s.described = true
 	s.job.describe(p, uid, getenv)
 }
+
+// isDaemon reports whether schedulers run their own programs as this user.
+func isDaemon(uid int) bool { return uid == 0 || host.UserName(uid) == oar.Name }
 
 // placement reads a process's environment and the files named there. Either can
 // block, when the process or the file is on a mount that hangs.

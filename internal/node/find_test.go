@@ -121,6 +121,16 @@ func TestWithoutCgroupsJobsAreFoundByTheirProcesses(t *testing.T) {
 	assert.Equal(t, []string{"head/12/0 [2] []"}, n.found(), "an orphan stays its job's")
 }
 
+func TestAPrologIsNoJobOfRoots(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("the fake processes are their writer's, who has to be root")
+	}
+	n := newFakeNode(t, Options{})
+	n.start(1, 0, "/system.slice/slurmd.service", onN1+"SLURM_JOB_ID=7 SLURM_JOB_USER=alice")
+	n.start(2, 0, session, onN1+"SLURM_JOB_ID=8 SLURM_JOB_USER=root")
+	assert.Equal(t, []string{"lab/8/0 [2] []"}, n.found())
+}
+
 func TestAnEnvironmentCannotRenameACgroup(t *testing.T) {
 	n := newFakeNode(t, Options{})
 	n.reply.placement = sched.Placement{Scheduler: "slurm", Cluster: "lab", ID: "7", NativeID: "7", User: host.UserName(os.Geteuid())}

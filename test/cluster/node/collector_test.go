@@ -4,7 +4,6 @@ package node
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -104,6 +103,7 @@ func TestANodesCollectorSamplesEveryJob(t *testing.T) {
 	t.Run("OAR, without cgroups", func(t *testing.T) {
 		id := lab.OAR(t).Login(t, "alice").Submit("sleep 600")
 		assert.Subset(t, backend{sink.Sink, t}.await(1, "oar/"+id+"/0", "", memory), map[string]any{"user.name": "alice"})
+		assert.NoDirExists(t, filepath.Join(site, "oar"), "OAR's own processes are no job")
 	})
 	for _, c := range collectors {
 		c.Stop()
@@ -126,6 +126,5 @@ func TestANodesCollectorSamplesEveryJob(t *testing.T) {
 	conform.Dir(t, bobs)
 	assert.Error(t, alice.Command("ls", bobs).Run(), "only bob reads his")
 	assert.Error(t, bob.Command("touch", filepath.Join(bobs, "runs", "x")).Run(), "and he cannot write there")
-	_, err := os.Stat(filepath.Join(bobs, "runs", "lab", wide))
-	assert.ErrorIs(t, err, os.ErrNotExist)
+	assert.NoDirExists(t, filepath.Join(bobs, "runs", "lab", wide))
 }
