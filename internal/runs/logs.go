@@ -139,6 +139,10 @@ func (s *Store) again(ctx context.Context, run Run) Run {
 	reporting := summary.State == schema.StateRunning && len(summary.Commands) > 0 && s.now().Sub(summary.LastSeen) < time.Minute &&
 		slices.ContainsFunc(summary.Commands, func(c story.Command) bool { return c.End.IsZero() })
 	if s.wanting(summary) && !reporting {
+		if !summary.LastSeen.Equal(run.LastSeen) {
+			// What it said before a command ended does not tell whether the job has.
+			clear(s.answers)
+		}
 		a := s.askJob(ctx, run.JobID)
 		for i := range a.jobs {
 			if job := &a.jobs[i]; job.ID == run.JobID && job.Restart == run.Restart {

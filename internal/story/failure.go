@@ -58,7 +58,7 @@ func (w *writer) survived(c *clue, exit status) bool {
 	// Python exits with 1, and so do launchers. Any other code was somebody's later choice.
 	passedOn := exit.is(1) || exit.code == nil || exit.death() != ""
 	switch {
-	case c.role() == roleScheduler:
+	case c.role() == roleScheduler, c.kind == clueTraceback && o.obituaryAfter(c) != nil:
 		return false
 	case c.kind == clueLine || c.kind == clueTraceback && c.rank == nil:
 		return o.relieved.after(c.moment) || calm >= 3 && c.rank == nil || wentOn && !passedOn ||
@@ -147,6 +147,10 @@ func (r *run) diagnose(w *writer, exit status, end instant) *failure {
 	suspects := w.suspects(exit)
 	death := exit.death()
 	asked := w.command.askedAt != 0 && end.since(w.command.askedAt) < gracePeriod
+	if exit.signal == "" && slices.ContainsFunc(suspects, func(c *clue) bool { return c.kind == clueObituary && c.rank != nil && c.exit.signal == "" }) {
+		// srun exits with the highest of its tasks' codes, which is that of one that it killed.
+		death = ""
+	}
 	suspects = slices.DeleteFunc(suspects, func(c *clue) bool {
 		switch {
 		case c.role() == roleScheduler:
@@ -169,14 +173,11 @@ func (r *run) diagnose(w *writer, exit status, end instant) *failure {
 	if len(suspects) > 0 {
 		root = suspects[0]
 		f.at, f.rank, f.trace = root.at, cmp.Or(root.rank, w.rank), root.trace
-		witness := root
-		if i := slices.IndexFunc(suspects, func(c *clue) bool { return c.kind == clueObituary && c.distance() <= 3 }); f.rank == nil && root.role() == roleRoot && i >= 0 {
+		if dead := w.output.obituaryAfter(root); f.rank == nil && root.role() == roleRoot && dead != nil {
 			// Under srun a traceback does not say whose it is, but srun says who died first.
-			witness, f.rank = suspects[i], suspects[i].rank
+			f.rank = dead.rank
 		}
-		if host := witness.host; host != "" && host != "localhost" && !strings.HasPrefix(host, w.host+".") {
-			f.host = host
-		}
+		f.host = w.hostOf(f.rank)
 		for _, c := range suspects {
 			if c.rank != nil && !sameRank(c.rank, f.rank) && !slices.Contains(f.peers, *c.rank) {
 				f.peers = append(f.peers, *c.rank)

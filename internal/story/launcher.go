@@ -14,6 +14,29 @@ type obituary struct {
 	exit status
 }
 
+// obituaryAfter returns a launcher's word on the first rank to fail in the wake of a clue, or nil.
+func (o *output) obituaryAfter(sign *clue) *clue {
+	for _, c := range o.clues {
+		if c.kind == clueObituary && c.rank != nil && c.exit.signal != "SIGTERM" && c.at.since(sign.at).Abs() < wake {
+			return c
+		}
+	}
+	return nil
+}
+
+// hostOf returns where a rank ran: by its launcher's word, else where the wrapper did.
+func (w *writer) hostOf(rank *int64) string {
+	for _, c := range w.output.clues {
+		if sameRank(c.rank, rank) && c.host != "" && c.host != "localhost" {
+			if strings.HasPrefix(c.host, w.host+".") {
+				break
+			}
+			return c.host
+		}
+	}
+	return w.host
+}
+
 // obituaries have the named groups rank, host and one of code (negative for a
 // signal), signal (a number or a name) and words (strsignal's).
 var obituaries = sync.OnceValue(func() []*regexp.Regexp {

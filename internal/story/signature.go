@@ -45,7 +45,10 @@ var signatures = []signature{
 
 	{cause: GPUFault, did: "hit a fault of the GPU", try: tryOtherNode, marks: []string{
 		"uncorrectable ecc error", "ecc_uncorrectable", "erroreccuncorrectable", "uncorrectable nvlink error", "nvlink_uncorrectable",
-		"gpu has fallen off the bus", "gpu is lost", "hw exception by gpu",
+		"gpu has fallen off the bus", "gpu is lost",
+	}},
+	{did: "hung its GPU", try: "If it happens on other nodes too, suspect a kernel or the ROCm version; if not, tell the admins.", marks: []string{
+		"hw exception by gpu",
 	}},
 	{cause: GPUOOM, did: "ran out of GPU memory", try: tryGPUMemory, marks: []string{
 		// PyTorch, on CUDA, ROCm and XPU.
@@ -58,7 +61,7 @@ var signatures = []signature{
 		"cudaerrormemoryallocation", "cuda_error_out_of_memory", "hiperroroutofmemory", "hiperrormemoryallocation",
 		"hsa_status_error_out_of_resources", "cublas_status_alloc_failed", "cudnn_status_alloc_failed", "cusolver_status_alloc_failed",
 		"cuda failure 'out of memory'", "cuda failure 2 'out of memory'", "failed to cuda calloc", "cudamalloc failed",
-		"gpuassert: out of memory", "cuda runtime error (2) : out of memory",
+		"cuda.memory.outofmemoryerror", "gpuassert: out of memory", "cuda runtime error (2) : out of memory",
 	}},
 	{cause: HostOOM, did: "could not get the memory that it asked for", marks: []string{
 		"memoryerror", "std::bad_alloc", "can't allocate memory", "cannot allocate memory", "defaultcpuallocator: not enough memory",
@@ -127,7 +130,7 @@ func soundsFailing(lower []byte) bool {
 }
 
 // mildWords mark a message as one that its program means to survive.
-var mildWords = []string{"warn", "retry", "skipp", "recover", "continuing", "falling back", "reducing", "ignor"}
+var mildWords = []string{"warn", "retry", "skipp", "recovering", "attempting to recover", "continuing", "falling back", "reducing", "ignor"}
 
 func holdsAny(lower []byte, words []string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(lower, []byte(word)) })
