@@ -157,8 +157,10 @@ func (d *device) readHealth(card *gpu.Card) {
 func (d *device) readProcesses(h nvml.Device) []gpu.Process {
 	compute, _ := get(d, "nvmlDeviceGetComputeRunningProcesses", h.GetComputeRunningProcesses)
 	graphics, _ := get(d, "nvmlDeviceGetGraphicsRunningProcesses", h.GetGraphicsRunningProcesses)
+	// The clients of an MPS server have a list of their own.
+	clients, _ := get(d, "nvmlDeviceGetMPSComputeRunningProcesses", h.GetMPSComputeRunningProcesses)
 	var processes []gpu.Process
-	for _, info := range slices.Concat(compute, graphics) {
+	for _, info := range slices.Concat(compute, graphics, clients) {
 		p := gpu.Process{PID: int(info.Pid)}
 		if info.UsedGpuMemory <= math.MaxInt64 { // all ones means not available
 			p.Memory = new(int64(info.UsedGpuMemory))

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"strings"
 	"sync"
@@ -16,47 +17,53 @@ import (
 // maxFaults bounds the Xids that are fetched at once, and that wait per card.
 const maxFaults = 256
 
-// faults collects Xid errors, which NVML delivers as events.
+// faults collects Xid errors, which NVML delivers as events. Each card has a
+// set of its own, since a card that fails can leave its set unusable.
 type faults struct {
-	set  nvml.EventSet // nil when the driver has no events
-	poll call
+	supported bool
+	poll      call
 
 	mu      sync.Mutex
-	indices map[nvml.Device]int
+	sets    map[int]nvml.EventSet
 	waiting map[int][]nvml.EventData
 }
 
 func newFaults(lib *library) *faults {
-	f := &faults{indices: map[nvml.Device]int{}, waiting: map[int][]nvml.EventData{}}
-	if lib.has("nvmlEventSetCreate") && lib.has("nvmlDeviceRegisterEvents") && lib.has("nvmlEventSetWait_v2", "nvmlEventSetWait") {
-		if set, ret := nvml.EventSetCreate(); ret == nvml.SUCCESS {
-			f.set = set
-		}
+	return &faults{
+		supported: lib.has("nvmlEventSetCreate") && lib.has("nvmlDeviceRegisterEvents") && lib.has("nvmlEventSetWait_v2", "nvmlEventSetWait"),
+		sets:      map[int]nvml.EventSet{}, waiting: map[int][]nvml.EventData{},
 	}
-	return f
 }
 
 func (f *faults) watch(index int, handle nvml.Device) {
-	if f.set == nil {
+	if !f.supported {
 		return
 	}
+	set, ret := nvml.EventSetCreate()
+	if ret != nvml.SUCCESS || handle.RegisterEvents(nvml.EventTypeXidCriticalError, set) != nvml.SUCCESS {
+		return // some cards have none
+	}
 	f.mu.Lock()
-	f.indices[handle] = index
-	f.mu.Unlock()
-	_ = handle.RegisterEvents(nvml.EventTypeXidCriticalError, f.set) // some cards have none
+	defer f.mu.Unlock()
+	f.sets[index] = set
 }
 
 func (f *faults) drain() {
-	for i := 0; f.set != nil && i < maxFaults; i++ {
-		event, ret := f.set.Wait(0)
-		if ret != nvml.SUCCESS {
-			return
+	f.mu.Lock()
+	sets := maps.Clone(f.sets)
+	f.mu.Unlock()
+	for index, set := range sets {
+		for range maxFaults {
+			event, ret := set.Wait(0)
+			if ret != nvml.SUCCESS {
+				break
+			}
+			f.mu.Lock()
+			if len(f.waiting[index]) < maxFaults {
+				f.waiting[index] = append(f.waiting[index], event)
+			}
+			f.mu.Unlock()
 		}
-		f.mu.Lock()
-		if index, ok := f.indices[event.Device]; ok && len(f.waiting[index]) < maxFaults {
-			f.waiting[index] = append(f.waiting[index], event)
-		}
-		f.mu.Unlock()
 	}
 }
 

@@ -57,7 +57,7 @@ func busyCard() nvml.Card {
 	c := nvml.Cards(1)[0]
 	c.Utilization, c.MemoryBusy, c.MemoryUsed, c.Power, c.Temperature = 97, 37, 30<<30, 312.5, 71
 	c.Throttle, c.ECCCorrected, c.ECCUncorrected = 0x1|0x4|0x40, 5, 1
-	c.Processes = []nvml.Process{{PID: os.Getpid(), Memory: 20 << 30}, {PID: 1 << 30, Memory: 1 << 30}}
+	c.Processes = []nvml.Process{{PID: os.Getpid(), Memory: 20 << 30}, {PID: 1 << 30, Memory: 1 << 30, MPS: true}}
 	return c
 }
 
@@ -93,7 +93,8 @@ func TestAMissingSymbolOrFieldLosesOnlyItsFigure(t *testing.T) {
 	cards[1].Unsupported = []string{"nvmlDeviceGetPowerUsage"}
 	driver := nvml.Start(t, cards...)
 	driver.Without("nvmlDeviceGetTotalEnergyConsumption", "nvmlDeviceGetMemoryInfo_v2", "nvmlDeviceGetCurrentClocksEventReasons",
-		"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlEventSetWait_v2", "nvmlDeviceGetMigMode", "nvmlDeviceGetPciInfo_v3", "nvmlErrorString")
+		"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetMPSComputeRunningProcesses_v3",
+		"nvmlEventSetWait_v2", "nvmlDeviceGetMigMode", "nvmlDeviceGetPciInfo_v3", "nvmlErrorString")
 	got := read(t, open(t, withNVML(t, driver)), patient)
 	require.Len(t, got, 2)
 	assert.Nil(t, got[0].Energy)
@@ -135,6 +136,9 @@ func TestABadCardLosesOnlyItself(t *testing.T) {
 	driver.Update(func(m *nvml.Machine) { m.Cards[1].Hang = false })
 	got = readUntil(t, r, patient, func(cards []Card) bool { return cards[1].Problem == "" })
 	assert.Empty(t, got[2].Xids, "an Xid is told once")
+
+	driver.Update(func(m *nvml.Machine) { m.Cards[3].Xids = []int{48} })
+	readUntil(t, r, patient, func(cards []Card) bool { return len(cards[3].Xids) == 1 })
 }
 
 func TestOnlyTheCardsAskedForAreRead(t *testing.T) {

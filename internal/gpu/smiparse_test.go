@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/jobgpumonitor/jgm/test/build"
 )
@@ -76,6 +78,35 @@ func TestRemarksAreNoFigures(t *testing.T) {
 		{UUID: "GPU-c", Vendor: NVIDIA, Index: 2, Problem: Lost},
 		{Vendor: NVIDIA, Index: 3, BusID: "0000:B3:00.0", Problem: Lost},
 	}, tableOf(awkwardRows))
+}
+
+func TestARowIsReadWhateverItsOrderUnitsAndGaps(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := Card{Vendor: NVIDIA, UUID: "GPU-a", Index: rapid.IntRange(0, 63).Draw(t, "index")}
+		columns := [][2]string{{"index", fmt.Sprint(want.Index)}, {"uuid", want.UUID}}
+		withUnits := rapid.Bool().Draw(t, "units")
+		add := func(name, unit string, most int, set func(int)) {
+			cell := rapid.SampledFrom([]string{"", "", "[N/A]", "N/A", "[Not Supported]", "[Unknown Error]"}).Draw(t, name)
+			if cell == "" {
+				n := rapid.IntRange(0, most).Draw(t, name)
+				set(n)
+				if cell = fmt.Sprint(n); withUnits {
+					cell += " " + unit
+				}
+			}
+			columns = append(columns, [2]string{name + " [" + unit + "]", cell})
+		}
+		add("utilization.gpu", "%", 100, func(n int) { want.Utilization = new(float64(n) / 100) })
+		add("memory.used", "MiB", 1<<20, func(n int) { want.MemoryUsed = new(int64(n) << 20) })
+		add("power.draw", "W", 2000, func(n int) { want.Power = new(float64(n)) })
+		add("clocks.current.sm", "MHz", 4000, func(n int) { want.SMClock = new(float64(n) * 1e6) })
+		var header, row []string
+		for _, column := range rapid.Permutation(columns).Draw(t, "order") {
+			header, row = append(header, column[0]), append(row, column[1])
+		}
+		end := rapid.SampledFrom([]string{"\n", "\r\n", "\n\n"}).Draw(t, "end")
+		require.Equal(t, []Card{want}, tableOf(strings.Join(header, ", ")+end+strings.Join(row, ", ")+end))
+	})
 }
 
 func FuzzSMI(f *testing.F) {

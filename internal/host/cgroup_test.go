@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 )
 
 func fixture(t *testing.T, name string) Root {
@@ -134,6 +136,37 @@ func TestDisksAreMeasuredOnce(t *testing.T) {
 func TestUserName(t *testing.T) {
 	assert.Equal(t, "root", UserName(0))
 	assert.Equal(t, "1999999999", UserName(1999999999))
+}
+
+func TestAnyListOfCPUsIsCounted(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var spans []string
+		want, next := 0, 0
+		for _, size := range rapid.SliceOfN(rapid.IntRange(1, 128), 1, 8).Draw(t, "sizes") {
+			spans = append(spans, strings.TrimSuffix(fmt.Sprint(next, "-", next+size-1), fmt.Sprint("-", next)))
+			want, next = want+size, next+size+1
+		}
+		got, ok := countCPUs(strings.Join(spans, ",") + "\n")
+		require.Equal(t, []any{want, true}, []any{got, ok})
+	})
+}
+
+func TestATablesNamesAreMatchedWhole(t *testing.T) {
+	names := []string{"anon", "anon_thp", "inactive_anon", "shmem", "shmem_thp", "oom", "oom_kill", "oom_kill_disable"}
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.MapOf(rapid.SampledFrom(names), rapid.Int64Min(0)).Draw(t, "values")
+		var text strings.Builder
+		for _, name := range rapid.Permutation(names).Draw(t, "order") {
+			if n, ok := want[name]; ok {
+				fmt.Fprintln(&text, name, n)
+			}
+		}
+		for _, name := range names {
+			n, ok := table(text.String()).get(name)
+			_, there := want[name]
+			require.Equal(t, []any{want[name], there}, []any{n, ok}, name)
+		}
+	})
 }
 
 func FuzzKernelFiles(f *testing.F) {

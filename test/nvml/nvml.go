@@ -59,6 +59,8 @@ type Card struct {
 type Process struct {
 	PID    int
 	Memory int64
+	// MPS makes it a client of the MPS server.
+	MPS bool
 }
 
 // Machine is all that the driver reports.
@@ -204,7 +206,7 @@ func (d *Driver) describe(script *strings.Builder, kind string, c Card, bus int)
 		pairs = append(pairs, "minor", *c.Minor)
 	}
 	for _, p := range c.Processes {
-		pairs = append(pairs, "process", fmt.Sprint(p.PID, ":", p.Memory))
+		pairs = append(pairs, "process", fmt.Sprint(p.PID, ":", p.Memory, ":", bit(p.MPS)))
 	}
 	for _, xid := range c.Xids {
 		pairs = append(pairs, "xid", xid)

@@ -5,7 +5,8 @@
 
 /* A handle is the address of the byte at its card's position in the script. */
 static char handles[MAX_CARDS];
-static int watched[MAX_CARDS], delivered[MAX_CARDS];
+static void *watched[MAX_CARDS]; /* by which event set */
+static int delivered[MAX_CARDS];
 
 static nvmlDevice_t handle(int i) { return (nvmlDevice_t){(void *)&handles[i]}; }
 static int position(nvmlDevice_t d) { return (char *)d.handle - handles; }
@@ -81,11 +82,16 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t d, nvmlMemory_v2_t *m)
 GET(if (m->version != nvmlMemory_v2) ret = NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
 	m->total = c->total; m->used = c->used; m->reserved = 0; m->free = c->total - c->used)
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t d, unsigned *n, nvmlProcessInfo_t *p)
-GET(if (*n < (unsigned)c->processes) ret = NVML_ERROR_INSUFFICIENT_SIZE;
-	else for (int i = 0; i < c->processes; i++) p[i] = (nvmlProcessInfo_t){c->process[i].pid, c->process[i].memory, -1, -1};
-	*n = c->processes)
+static nvmlReturn_t list(struct card *c, int mps, unsigned *n, nvmlProcessInfo_t *p) {
+	unsigned room = *n;
+	*n = 0;
+	for (int i = 0; i < c->processes; i++)
+		if (c->process[i].mps == mps && ++*n <= room) p[*n - 1] = (nvmlProcessInfo_t){c->process[i].pid, c->process[i].memory, -1, -1};
+	return *n > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
 
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t d, unsigned *n, nvmlProcessInfo_t *p) GET(ret = list(c, 0, n, p))
+nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t d, unsigned *n, nvmlProcessInfo_t *p) GET(ret = list(c, 1, n, p))
 nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t d, unsigned *n, nvmlProcessInfo_t *p) GET(*n = 0)
 
 /* MIG. A slice's GPU instance id is its position in the script. */
@@ -122,19 +128,21 @@ nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *g) {
 /* Events. As with the real driver, Xids from before registering are not told. */
 
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *s) {
-	s->handle = (void *)watched;
+	s->handle = malloc(1);
 	return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t d, unsigned long long types, nvmlEventSet_t s)
 GET(for (int i = 0; i <= c->slices; i++)
-	watched[position(d) + i] = (types & nvmlEventTypeXidCriticalError) != 0, delivered[position(d) + i] = c[i].xids)
+	watched[position(d) + i] = types & nvmlEventTypeXidCriticalError ? s.handle : NULL, delivered[position(d) + i] = c[i].xids)
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t s, nvmlEventData_t *e, unsigned timeout) {
 	enter(-1);
 	for (int i = 0; i < script.count; i++) {
 		struct card *c = &script.cards[i];
-		if (watched[i] && delivered[i] < c->xids) {
+		if (watched[i] != s.handle) continue;
+		if (c->lost && delivered[i] >= c->xids) return leave(NVML_ERROR_GPU_IS_LOST);
+		if (delivered[i] < c->xids) {
 			*e = (nvmlEventData_t){handle(c->parent < 0 ? i : c->parent), nvmlEventTypeXidCriticalError, c->xid[delivered[i]++], c->parent < 0 ? -1 : i, -1};
 			return leave(NVML_SUCCESS);
 		}

@@ -22,7 +22,7 @@ struct card {
 	double utilization, busy, used, total, power, limit, energy, since;
 	double temperature, sm, mem, throttle, corrected, uncorrected;
 	int processes, xids;
-	struct { unsigned pid; unsigned long long memory; } process[MAX_LIST];
+	struct { unsigned pid; unsigned long long memory; int mps; } process[MAX_LIST];
 	unsigned xid[MAX_LIST];
 };
 
@@ -45,7 +45,7 @@ static void set(struct card *c, const char *key, const char *value) {
 	NUMBER(corrected); NUMBER(uncorrected);
 	if (!strcmp(key, "xid") && c->xids < MAX_LIST) c->xid[c->xids++] = atoi(value);
 	if (!strcmp(key, "process") && c->processes < MAX_LIST) {
-		sscanf(value, "%u:%llu", &c->process[c->processes].pid, &c->process[c->processes].memory);
+		sscanf(value, "%u:%llu:%d", &c->process[c->processes].pid, &c->process[c->processes].memory, &c->process[c->processes].mps);
 		c->processes++;
 	}
 }
