@@ -36,7 +36,7 @@ type Installation struct {
 // kept lists the beginnings of the variables that say how to reach the
 // scheduler, the network and the settings.
 var kept = []string{
-	"PATH=", "LD_LIBRARY_PATH=", "HOME=", "USER=", "LOGNAME=", "TZ=", "XDG_CONFIG_HOME=", "JGM_CONFIG=", "JGM_CLUSTER=",
+	"PATH=", "LD_LIBRARY_PATH=", "HOME=", "USER=", "LOGNAME=", "TZ=", "XDG_CONFIG_HOME=", "JGM_CONFIG=", "JGM_CLUSTER=", "JGM_SCHEDULER=",
 	"SLURM_CONF", "SLURM_CLUSTERS=", "OARCONFFILE=", "OARDIR=", "PBS_CONF_FILE=", "PBS_DEFAULT=", "PBS_SERVER=", "PBS_EXEC=",
 	"LSF_", "EGO_", "HTTP_PROXY=", "HTTPS_PROXY=", "NO_PROXY=", "SSL_CERT_", "OTEL_EXPORTER_OTLP_",
 }

@@ -3,6 +3,7 @@
 package account
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -96,6 +97,18 @@ func (a *Account) UntilStatus(text string) {
 	})
 }
 
+// UntilWatching waits for an agent's first start, before which nothing is news.
+func (a *Account) UntilWatching() {
+	a.t.Helper()
+	a.Until("the agent watches", func() bool {
+		indexes, _ := filepath.Glob(filepath.Join(a.Dir, "state/watch/*/watch/all"))
+		return slices.ContainsFunc(indexes, func(path string) bool {
+			text, _ := os.ReadFile(path)
+			return json.Valid(text)
+		})
+	})
+}
+
 // Process is a jgm in the background.
 type Process struct {
 	PID int
@@ -121,8 +134,8 @@ func (a *Account) Start(args ...string) *Process {
 		close(p.exited)
 	}()
 	a.t.Cleanup(func() {
-		p.Kill()
-		if a.t.Failed() {
+		alive := p.cmd.Process.Signal(syscall.Signal(0)) == nil
+		if p.Kill(); alive && a.t.Failed() {
 			a.t.Logf("jgm %q printed:\n%s", args, p.Log())
 		}
 	})

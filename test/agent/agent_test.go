@@ -71,6 +71,7 @@ func TestMessagesAndTelemetryDoNotWaitForEachOther(t *testing.T) {
 	a.Run("setup", "--url", sink.URL, "--notify", box.URL+"#verdict")
 	box.Failing.Store(true)
 	p := a.Start("agent", "run")
+	a.UntilWatching()
 	a.Fail("run", "--no-push", "--", "/bin/sh", "-c", "exit 3")
 	a.UntilStatus("(1 waiting)")
 	a.Until("the verdict is shipped", func() bool { return len(sink.Events(schema.EventVerdict)) > 0 })

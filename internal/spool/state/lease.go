@@ -20,6 +20,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// unwrittenLife is the life of a lease whose maker was killed before it could write.
+const unwrittenLife = 2 * time.Second
+
 // ErrLost is why a lease's context ends when someone else may have taken it.
 var ErrLost = errors.New("the lease was lost")
 
@@ -140,7 +143,7 @@ func (l Lease) serverNow() time.Time {
 func (l Lease) lapsed(h Holder) bool {
 	life := l.Life
 	if h.Token == "" {
-		life = min(life, 2*time.Second) // its maker was killed before it could write
+		life = min(life, unwrittenLife)
 	}
 	return h.dead() || l.serverNow().Sub(h.Renewed).Abs() > life
 }
@@ -161,10 +164,7 @@ func (l Lease) Take(ctx context.Context, role string) (held context.Context, rel
 		return nil, nil, err
 	}
 	tokens.Store(me.Token, nil)
-	if err = create(l.Path, text); errors.Is(err, fs.ErrExist) {
-		err = l.takeOver(text)
-	}
-	if err != nil {
+	if err = l.settle(ctx, text); err != nil {
 		tokens.Delete(me.Token)
 		return nil, nil, err
 	}
@@ -179,6 +179,20 @@ func (l Lease) Take(ctx context.Context, role string) (held context.Context, rel
 		}
 		tokens.Delete(me.Token)
 	}), nil
+}
+
+// settle tries until the lease is ours or has a holder with a name. One that is
+// changing hands, or whose taker was killed half-way, is nobody's to leave it to.
+func (l Lease) settle(ctx context.Context, text []byte) error {
+	for limit := time.Now().Add(2 * unwrittenLife); ; time.Sleep(20 * time.Millisecond) {
+		err := create(l.Path, text)
+		if errors.Is(err, fs.ErrExist) {
+			err = l.takeOver(text)
+		}
+		if held, ok := errors.AsType[*HeldError](err); !ok || held.Token != "" || ctx.Err() != nil || time.Now().After(limit) {
+			return err
+		}
+	}
 }
 
 func create(path string, text []byte) error {
@@ -216,6 +230,7 @@ func (l Lease) takeOver(text []byte) error {
 		rival, err := look(bid)
 		if err == nil && l.lapsed(rival.holder) {
 			_ = os.Remove(bid) // for the next try
+			return &HeldError{}
 		}
 		return &HeldError{rival.holder}
 	} else if err != nil {

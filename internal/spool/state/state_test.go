@@ -97,6 +97,15 @@ func TestWhoKeepsALease(t *testing.T) {
 	}
 }
 
+func TestATakerThatWasKilledHalfWayIsOutwaited(t *testing.T) {
+	l := newLease(t, time.Hour)
+	require.NoError(t, create(l.Path, nil))
+	leave(t, Lease{Path: l.Path + "~00000000"}, Holder{Token: "bidder"}, 2*time.Hour)
+	_, release, err := l.Take(t.Context(), "test")
+	require.NoError(t, err)
+	release()
+}
+
 func TestOneOfManyTakesALapsedLease(t *testing.T) {
 	for range 20 {
 		l := newLease(t, time.Hour)
