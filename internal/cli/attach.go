@@ -47,6 +47,6 @@ job's limit. The exit status is the command's.`,
 		},
 	}
 	cmd.Flags().StringVar(&a.Node, "node", "", "the `NODE` to go to (default: the job's first)")
-	cmd.Flags().Var(&a.Via, "via", "how to get there; auto is srun on Slurm 22.05 and later, else ssh")
+	cmd.Flags().Var(&a.Via, "via", "srun, oarsh or ssh; auto is srun on Slurm 22.05 and later, oarsh on OAR, else ssh")
 	return cmd
 }

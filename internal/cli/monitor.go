@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,14 +15,17 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
 	"github.com/jobgpumonitor/jgm/internal/host"
 	"github.com/jobgpumonitor/jgm/internal/monitor"
+	"github.com/jobgpumonitor/jgm/internal/report"
 	"github.com/jobgpumonitor/jgm/internal/runs"
 	"github.com/jobgpumonitor/jgm/internal/sched/detect"
 	"github.com/jobgpumonitor/jgm/internal/spool"
 	"github.com/jobgpumonitor/jgm/internal/view"
 	monitorview "github.com/jobgpumonitor/jgm/internal/view/monitor"
+	"github.com/jobgpumonitor/jgm/internal/view/run"
 	"github.com/jobgpumonitor/jgm/schema"
 )
 
@@ -57,7 +61,7 @@ after that time, or sooner only if the jobs named by --job are over.`,
 	flags.StringVarP(&f.Partition, "partition", "p", "", "only the jobs in the partition of this `NAME`")
 	flags.VarP(&f.interval, "interval", "i", "time between samples")
 	flags.VarP(&f.duration, "duration", "d", "stop after this time, such as 600 or 2h")
-	flags.Var(&f.Via, "via", "how to reach the nodes; auto is srun for your own jobs on Slurm 22.05 and later, else ssh")
+	flags.Var(&f.Via, "via", "srun, oarsh or ssh; auto is the scheduler's own for your jobs, else ssh")
 	flags.BoolVar(&f.json, "json", false, "print a line of JSON at each interval in place of the table")
 	f.report = addReportFlags(cmd)
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
@@ -80,18 +84,27 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 		f.User = f.Me
 	}
 	fullScreen := !f.json && view.IsTerminal(cmd.OutOrStdout())
+	// A full screen shows the problems that last. All are printed once it is gone.
+	var held strings.Builder
+	messages := cmd.ErrOrStderr()
+	if fullScreen {
+		messages = &held
+	}
 	f.Notify = func(problem string) {
-		if !fullScreen {
-			cmd.PrintErrln("jgm:", view.Safe(problem))
-		}
+		fmt.Fprintf(messages, "jgm: %s (%s)\n", view.Safe(problem), time.Now().Format(time.TimeOnly))
 	}
 	m, err := monitor.New(cmd.Context(), scheduler, f.Options)
 	if err != nil {
 		return err
 	}
 	// Better to hear of it now than after hours of sampling.
-	if err := os.MkdirAll(f.report.Dir, 0o777); err != nil {
-		return fmt.Errorf("cannot write the report: %w; give another --output-dir", err)
+	if err := makeWritable(f.report.Dir); err != nil {
+		return fmt.Errorf("cannot write the report in %s: %w; give another --output-dir", f.report.Dir, err)
+	}
+	if file := f.report.CSVFile; file != "" && unix.Access(file, unix.W_OK) != nil {
+		if err := makeWritable(filepath.Dir(file)); err != nil {
+			return fmt.Errorf("cannot write %s: %w; give another --csv-file", file, err)
+		}
 	}
 
 	// The handler stays until the report is written: Slurm repeats its SIGTERM.
@@ -111,15 +124,20 @@ func (f *monitorFlags) run(cmd *cobra.Command) error {
 	} else {
 		f.print(ctx, cmd, m)
 	}
-	last := m.Status()
 	stop()
-	if err := errors.Join(err, <-ran); err != nil {
+	if err := <-ran; err != nil {
 		return err
 	}
-	if !f.json && len(last.Rows) > 0 {
-		printMonitorTable(cmd, last)
+	cmd.PrintErr(held.String())
+	// A terminal that has hung up does not cost the report.
+	return errors.Join(f.writeReport(cmd, m.Runs()), err)
+}
+
+func makeWritable(dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
 	}
-	return f.writeReport(cmd, m.Runs())
+	return unix.Access(dir, unix.W_OK)
 }
 
 // stopSignals leaves SIGHUP alone under nohup.
@@ -137,18 +155,15 @@ func (f *monitorFlags) print(ctx context.Context, cmd *cobra.Command, m *monitor
 			return
 		case <-time.After(pause):
 		}
+		status := m.Status()
 		if f.json {
-			_ = json.NewEncoder(cmd.OutOrStdout()).Encode(m.Status()) // sampling matters more than a reader
-		} else {
-			printMonitorTable(cmd, m.Status())
+			_ = json.NewEncoder(cmd.OutOrStdout()).Encode(status) // a full disk here is no reason to stop sampling
+		} else if pause > f.Interval || !slices.ContainsFunc(status.Rows, monitor.Row.Connecting) {
+			frame := monitorview.Frame(view.Detect(cmd.OutOrStdout()), status)
+			fmt.Fprint(cmd.OutOrStdout(), strings.Join(slices.Concat(frame.Header, frame.Lines), "\n"), "\n\n")
 			pause = max(pause, time.Minute)
 		}
 	}
-}
-
-func printMonitorTable(cmd *cobra.Command, status monitor.Status) {
-	frame := monitorview.Frame(view.Detect(cmd.OutOrStdout()), status)
-	fmt.Fprint(cmd.OutOrStdout(), strings.Join(slices.Concat(frame.Header, frame.Lines), "\n"), "\n\n")
 }
 
 func (f *monitorFlags) writeReport(cmd *cobra.Command, sampled []schema.RunID) error {
@@ -159,13 +174,27 @@ func (f *monitorFlags) writeReport(cmd *cobra.Command, sampled []schema.RunID) e
 	// An array is looked up once, not task by task.
 	var names []string
 	wanted := map[schema.RunID]bool{}
-	for _, run := range sampled {
-		name, _, _ := strings.Cut(run.Job, "_")
-		names, wanted[run] = append(names, name), true
+	for _, id := range sampled {
+		name, _, _ := strings.Cut(id.Job, "_")
+		names, wanted[id] = append(names, name), true
 	}
 	found, err := runsToReport(cmd.Context(), reportStore(cmd), slices.Compact(names))
 	if err != nil {
 		return err
 	}
-	return f.report.writeRuns(cmd, slices.DeleteFunc(found, func(r runs.Run) bool { return !wanted[r.ID()] }), f.json)
+	found = slices.DeleteFunc(found, func(r runs.Run) bool { return !wanted[r.ID()] })
+	if out := cmd.OutOrStdout(); !f.json {
+		var rows []runs.Row
+		for _, r := range found {
+			rows = append(rows, runs.RowOf(r.Summary))
+		}
+		fmt.Fprint(out, strings.Join(run.Table(rows, time.Now(), false).Lines(view.Detect(out)), "\n"), "\n\n")
+		return f.report.writeRuns(cmd, found, false)
+	}
+	f.report.Now = time.Now()
+	paths, err := report.Write(found, f.report.Options)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string][]string{"files": paths}) // on one line, like all before it
 }

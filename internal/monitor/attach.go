@@ -50,7 +50,7 @@ func runningJob(ctx context.Context, scheduler sched.Scheduler, id string) (*sch
 	running := slices.DeleteFunc(slices.Clone(all), func(j sched.Job) bool { return j.State != schema.StateRunning })
 	switch {
 	case len(running) == 0:
-		return nil, fmt.Errorf("job %s is not running: %s", id, all[len(all)-1].Summary())
+		return nil, fmt.Errorf("nothing is running to attach to: %s", all[len(all)-1].Summary())
 	case len(running) > 1:
 		return nil, fmt.Errorf("%d tasks of array %s are running; name one, such as %s", len(running), id, running[0].ID)
 	case running[0].Suspended:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,16 +38,22 @@ type Row struct {
 	Problem  string   `json:"problem,omitempty"`
 }
 
-// Why a row has no sample. The first two are the usual course of a job's end,
-// and of a node that the job has not begun to use.
+// Why a row has no sample. All but the last are the usual course of a job, which
+// need not use a node from its start.
 var (
-	errLeft    = errors.New("the job is ending")
-	errAbsent  = errors.New("no process of the job is there")
-	errCrowded = errors.New("the sampler stepped out, as it counts against the job's memory limit and that is nearly reached")
+	errLeft      = errors.New("ending")
+	errSuspended = errors.New("suspended")
+	errAbsent    = errors.New("no process")
+	errCrowded   = errors.New("the sampler stepped out, as it counts against the job's memory limit and that is nearly reached")
 )
 
+// Connecting reports whether nothing has been heard from the node yet.
+func (r Row) Connecting() bool { return r.Sample == nil && r.Problem == "" }
+
 // Usual reports whether the row's Problem is one that needs no attention.
-func (r Row) Usual() bool { return r.Problem == errLeft.Error() || r.Problem == errAbsent.Error() }
+func (r Row) Usual() bool {
+	return slices.Contains([]string{errLeft.Error(), errSuspended.Error(), errAbsent.Error()}, r.Problem)
+}
 
 type rowKey struct {
 	run  schema.RunID
@@ -57,9 +64,10 @@ func (t target) key() rowKey { return rowKey{t.run, t.node} }
 
 type row struct {
 	Row
-	heard    time.Time
-	crowded  bool
-	notified bool
+	heard     time.Time
+	suspended bool
+	crowded   bool
+	notified  bool
 }
 
 // board is what the sessions have heard, for the goroutines that show it.
@@ -93,26 +101,40 @@ func (b *board) setJobs(targets []target, waiting int) {
 		}
 		r := cmp.Or(b.rows[key], &row{Row: Row{JobID: t.run.Job, Name: t.name, Node: t.node}})
 		rows[key], b.order, b.seen[t.run] = r, append(b.order, key), b.seen[t.run]
-		if problem := r.at(time.Now(), b.patience).Problem; problem != "" && !r.Usual() && !r.notified {
+		if r.suspended && !t.suspended {
+			r.Problem, r.heard = "", time.Now() // a step is stopped with its job, and none can start
+		}
+		r.suspended = t.suspended
+		if now := r.at(time.Now(), b.patience); now.Problem != "" && !now.Usual() && !r.notified {
 			r.notified = true
-			b.notify(fmt.Sprintf("job %s on %s: %s", r.JobID, r.Node, problem))
+			b.notify(fmt.Sprintf("job %s on %s: %s", r.JobID, r.Node, now.Problem))
 		}
 	}
 	b.rows = rows
-	// Ids are numbers, or numbers with a task's number, so the shorter is the lower.
-	slices.SortStableFunc(b.order, func(x, y rowKey) int {
-		return cmp.Or(cmp.Compare(len(x.run.Job), len(y.run.Job)), cmp.Compare(x.run.Job, y.run.Job))
-	})
+	slices.SortStableFunc(b.order, func(x, y rowKey) int { return compareRuns(x.run, y.run) })
+}
+
+// compareRuns orders by job, task and attempt. Of two numbers the shorter is the lower.
+func compareRuns(x, y schema.RunID) int {
+	return cmp.Or(slices.CompareFunc(strings.Split(x.Job, "_"), strings.Split(y.Job, "_"), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+	}), cmp.Compare(x.Restart, y.Restart))
 }
 
 func (r *row) at(now time.Time, patience time.Duration) Row {
-	if r.Problem == "" && !r.heard.IsZero() && now.Sub(r.heard) > patience {
-		return Row{JobID: r.JobID, Name: r.Name, Node: r.Node, Problem: "no sample since " + r.heard.Format(time.TimeOnly)}
+	bare := Row{JobID: r.JobID, Name: r.Name, Node: r.Node}
+	switch {
+	case r.suspended:
+		bare.Problem = errSuspended.Error()
+	case r.Problem == "" && !r.heard.IsZero() && now.Sub(r.heard) > patience:
+		bare.Problem = "no sample since " + r.heard.Format(time.TimeOnly)
+	default:
+		return r.Row
 	}
-	return r.Row
+	return bare
 }
 
-func (b *board) update(t target, now *sample.Snapshot) {
+func (b *board) update(t target, now sample.Snapshot) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.rows[t.key()]
@@ -122,7 +144,7 @@ func (b *board) update(t target, now *sample.Snapshot) {
 	if last := r.Sample; last != nil && now.Time.After(last.Time) {
 		r.BusyCPUs = new(max(0, now.CPUSeconds-last.CPUSeconds) / now.Time.Sub(last.Time).Seconds())
 	}
-	r.Sample, r.Problem, r.heard, r.notified, b.seen[t.run] = now, "", time.Now(), false, true
+	r.Sample, r.Problem, r.heard, r.notified, b.seen[t.run] = &now, "", time.Now(), false, true
 }
 
 func (b *board) lose(targets []target, why error) {
@@ -160,7 +182,7 @@ func (b *board) setProblem(subject, problem string) {
 func (b *board) sampled() []schema.RunID {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	runs := slices.SortedFunc(maps.Keys(b.seen), func(x, y schema.RunID) int { return cmp.Compare(x.String(), y.String()) })
+	runs := slices.SortedFunc(maps.Keys(b.seen), compareRuns)
 	return slices.DeleteFunc(runs, func(run schema.RunID) bool { return !b.seen[run] })
 }
 

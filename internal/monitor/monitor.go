@@ -16,7 +16,7 @@ import (
 // Options say what to monitor, and how.
 type Options struct {
 	Selection
-	// Me is the caller's user name. Slurm lets nobody add steps to another's job.
+	// Me is the caller's user name. Only ssh leads to another's jobs.
 	Me       string
 	Via      Via
 	Interval time.Duration
@@ -24,7 +24,7 @@ type Options struct {
 	Duration time.Duration
 	// Root is the jgm directory that the samples are written to.
 	Root string
-	// Notify is told once of each problem, from any goroutine.
+	// Notify is told once of each problem, by one goroutine at a time.
 	Notify func(string)
 }
 
@@ -123,8 +123,8 @@ func (m *Monitor) follow(ctx context.Context, listing sched.Listing) (live int) 
 			m.board.setProblem(job.ID, err.Error())
 		}
 		for _, p := range posts {
-			t := target{p, job.RunID(), m.masker.Text(job.Name)}
-			key := sessionKey{Srun, p}
+			t := target{p, job.RunID(), m.masker.Text(job.Name), job.Suspended}
+			key := sessionKey{m.via, p}
 			if m.via == SSH || m.opts.Via == Auto && (job.User != m.opts.Me || m.board.crowded(t)) {
 				key = sessionKey{SSH, post{node: p.node}}
 			}

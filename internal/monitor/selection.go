@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,11 +24,12 @@ type Selection struct {
 	Own string
 }
 
-// check refuses a selection that could never match, and narrows User down to
-// the named jobs' owner.
+// check refuses a selection that could never match, spells Jobs as the queue
+// does, and narrows User down to their owner.
 func (s *Selection) check(ctx context.Context, scheduler sched.Scheduler) error {
 	var owners []string
-	for _, id := range s.Jobs {
+	s.Jobs = slices.Clone(s.Jobs)
+	for i, id := range s.Jobs {
 		jobs, err := scheduler.Job(ctx, id)
 		if err != nil {
 			return err
@@ -38,6 +40,10 @@ func (s *Selection) check(ctx context.Context, scheduler sched.Scheduler) error 
 			return fmt.Errorf("job %s belongs to %s, not to %s", id, last.User, s.User)
 		case len(s.Jobs) == 1 && !slices.ContainsFunc(jobs, func(j sched.Job) bool { return j.State != schema.StateEnded }):
 			return fmt.Errorf("job %s has ended; see 'jgm show %[1]s'", id)
+		}
+		// The queue knows 7+1 as 7, and PBS's 7[1].server as 7_1.
+		if s.Jobs[i] = last.ID; jobs[0].ID != last.ID || last.Array.Folded != "" || id == last.Array.ID {
+			s.Jobs[i] = cmp.Or(last.Array.ID, id)
 		}
 		owners = append(owners, last.User)
 	}
@@ -79,7 +85,7 @@ func (s *Selection) count(job *sched.Job) int {
 	switch {
 	case !s.inPartition(job.Partition), len(s.Jobs) == 0 && s.Own != "" && job.NativeID == s.Own:
 		return 0
-	case len(s.Jobs) == 0, slices.ContainsFunc(s.Jobs, func(id string) bool { return id == job.ID || id == job.NativeID || id == job.Array.ID }):
+	case len(s.Jobs) == 0, slices.ContainsFunc(s.Jobs, func(id string) bool { return id == job.ID || id == job.Array.ID }):
 		return job.Count()
 	}
 	n := 0

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/collector/pdata/pmetric"
 
@@ -28,12 +30,13 @@ const (
 // target is one job on one node.
 type target struct {
 	post
-	run  schema.RunID
-	name string
+	run       schema.RunID
+	name      string
+	suspended bool
 }
 
-// sessionKey names a connection: by srun one for each job and node, by ssh one
-// for each node.
+// sessionKey names a connection: by ssh one for each node, else one for each
+// job and node.
 type sessionKey struct {
 	via Via
 	post
@@ -160,13 +163,17 @@ func (s *session) watchList() watchList {
 
 // take shows and stores a round of samples.
 func (s *session) take(samples []jobSample) {
-	for _, t := range s.wanted() {
+	targets := s.wanted()
+	maps.DeleteFunc(s.writers, func(run schema.RunID, _ *spool.Writer) bool {
+		return !slices.ContainsFunc(targets, func(t target) bool { return t.run == run })
+	})
+	for _, t := range targets {
 		i := slices.IndexFunc(samples, func(got jobSample) bool { return got.Job == t.run.Job || got.Job == t.native })
 		if i < 0 {
 			s.board.lose([]target{t}, errAbsent)
 			continue
 		}
-		s.board.update(t, &samples[i].Snapshot)
+		s.board.update(t, samples[i].Snapshot)
 		if samples[i].Metrics != nil {
 			problem := ""
 			if err := s.store(t, samples[i].Metrics); err != nil {
@@ -196,6 +203,9 @@ func (s *session) store(t target, line []byte) error {
 		return err
 	}
 	id := schema.Escape(schema.Writer.Text(resource))
+	if id == "" || len(line) >= schema.MaxLineBytes || !utf8.Valid(line) {
+		return fmt.Errorf("%s sent a sample that names no writer, is not UTF-8 or is over %d KiB", t.node, schema.MaxLineBytes>>10)
+	}
 	if w := s.writers[t.run]; w == nil || w.ID != id {
 		s.writers[t.run] = &spool.Writer{Root: s.opts.Root, Run: t.run, ID: id}
 	}

@@ -1,15 +1,20 @@
 package remote
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/jobgpumonitor/jgm/test/sshd"
 )
@@ -118,4 +123,37 @@ func TestSaysWhyANodeCannotBeUsed(t *testing.T) {
 	}
 	left, _ := filepath.Glob(filepath.Join(full.Home, ".cache/jgm/*/*"))
 	require.Empty(t, left, "a torn copy must not stay")
+}
+
+func TestAMessageArrivesWhateverTheShellPrints(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		messages := rapid.SliceOf(rapid.OneOf(rapid.String(), rapid.Just("\n"+marker))).Draw(t, "messages")
+		var stream bytes.Buffer
+		for _, message := range messages {
+			stream.WriteString(rapid.StringMatching(`[^@]*`).Draw(t, "noise"))
+			require.NoError(t, NewPeer(nil, &stream).Send(message))
+		}
+		c := &Conn{lines: bufio.NewScanner(&stream)}
+		for _, want := range messages {
+			var got string
+			require.NoError(t, c.Receive(&got))
+			require.Equal(t, want, got)
+		}
+	})
+}
+
+// No greeting makes the caller hang or panic, or keep its turn to copy.
+func FuzzGreeting(f *testing.F) {
+	f.Add("Welcome\n@jgm@ ready /bin/jgm\n")
+	f.Add("@jgm@ missing Linux x\n@jgm@ next\n@jgm@ send\n@jgm@ next\n@jgm@ failed disk full\n")
+	f.Add(strings.Repeat("@jgm@ missing Linux x\n", 5))
+	f.Fuzz(func(t *testing.T, said string) {
+		c, err := start(exec.Command("sh", "-c", "exec cat >/dev/null"))
+		require.NoError(t, err)
+		defer c.Close()
+		c.lines = bufio.NewScanner(strings.NewReader(said))
+		err = c.greet(t.Context(), release{platform: "Linux x", programs: []program{{"jgm", os.DevNull}}})
+		require.True(t, err != nil || strings.Contains(said, marker+"ready"))
+		require.Empty(t, copying)
+	})
 }

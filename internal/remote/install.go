@@ -71,7 +71,7 @@ var copying = make(chan struct{}, 2)
 
 // greet is the caller's side of bootstrap.sh.
 func (c *Conn) greet(ctx context.Context, own release) error {
-	left := own.programs
+	left, hasTurn := own.programs, false
 	for {
 		line, err := c.next()
 		if errors.Is(err, io.EOF) {
@@ -85,7 +85,8 @@ func (c *Conn) greet(ctx context.Context, own release) error {
 			return nil
 		case word == "missing" && rest != own.platform:
 			return fmt.Errorf("it has no jgm, and this one is for %s, not %s; install jgm there", own.platform, rest)
-		case word == "missing":
+		case word == "missing" && !hasTurn:
+			hasTurn = true
 			select {
 			case copying <- struct{}{}:
 				defer func() { <-copying }()

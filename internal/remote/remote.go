@@ -1,5 +1,5 @@
-// Package remote runs a command on another node, by the system's ssh or as a
-// step of a Slurm job, and holds conversations with the jgm there.
+// Package remote runs a command on another node, by the system's ssh, by oarsh
+// or as a step of a Slurm job, and holds conversations with the jgm there.
 package remote
 
 import (

@@ -26,10 +26,14 @@ func (host SSH) Command(ctx context.Context, argv ...string) *exec.Cmd {
 
 // Interactive implements Route.
 func (host SSH) Interactive(ctx context.Context, tty bool, argv ...string) *exec.Cmd {
+	return host.ssh(ctx, argv, terminalOption(tty))
+}
+
+func terminalOption(tty bool) string {
 	if tty {
-		return host.ssh(ctx, argv, "-t")
+		return "-t"
 	}
-	return host.ssh(ctx, argv, "-T")
+	return "-T"
 }
 
 func (host SSH) ssh(ctx context.Context, argv []string, options ...string) *exec.Cmd {

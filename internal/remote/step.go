@@ -12,9 +12,12 @@ import (
 // Step is the route into a running Slurm job: a step on one of its nodes that
 // shares the job's resources with its other steps.
 type Step struct {
-	// Job is the plain numeric id, which for a task of an array is its own.
-	Job  string
-	Node string
+	// Job is the plain numeric id: a task's own in an array, the leader's in a
+	// heterogeneous job.
+	Job string
+	// Component is the offset of the node's part of a heterogeneous job, else empty.
+	Component string
+	Node      string
 	// Name is what squeue and sacct call the step.
 	Name string
 }
@@ -40,6 +43,9 @@ func (s Step) srun(ctx context.Context, argv []string, options ...string) *exec.
 		"--overlap", "--whole", "--mem=0", "--nodes=1", "--ntasks=1",
 		"--mpi=none", "--cpu-bind=none", "--quiet",
 		"--chdir=/", // the node may not have the caller's directory
+	}
+	if s.Component != "" {
+		args = append(args, "--het-group="+s.Component)
 	}
 	// srun reads a lone ":" as the start of another heterogeneous component.
 	cmd := exec.CommandContext(ctx, "srun", slices.Concat(args, options, []string{"/bin/sh", "-c", loginLine(argv)})...)

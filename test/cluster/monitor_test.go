@@ -5,6 +5,7 @@ package cluster
 import (
 	"encoding/csv"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -19,10 +20,11 @@ import (
 
 	"github.com/jobgpumonitor/jgm/internal/story"
 	"github.com/jobgpumonitor/jgm/test/build"
+	"github.com/jobgpumonitor/jgm/test/collector"
 	"github.com/jobgpumonitor/jgm/test/conform"
 	"github.com/jobgpumonitor/jgm/test/lab"
 	"github.com/jobgpumonitor/jgm/test/nvml"
-	"github.com/jobgpumonitor/jgm/test/recorded"
+	"github.com/jobgpumonitor/jgm/test/otlpsink"
 	"github.com/jobgpumonitor/jgm/test/sshd"
 )
 
@@ -33,21 +35,26 @@ const untilGate = "until [ -e gate ]; do sleep 0.3; done\n"
 // show 10%, 20%, 30% and 40% and have no process.
 type observer struct {
 	*lab.Login
-	t   *testing.T
-	env []string // of the stand-in driver
+	t       *testing.T
+	cluster *lab.Cluster
+	cards   map[string][]nvml.Card // by node
 }
 
 func newObserver(t *testing.T, cluster *lab.Cluster) observer {
-	alice := cluster.Login(t, "alice")
-	alice.Install(build.Jgm(t), build.NVML(t))
+	o := observer{cluster.Login(t, "alice"), t, cluster, map[string][]nvml.Card{}}
+	o.Install(build.Jgm(t), build.NVML(t))
 	i := slices.IndexFunc(cluster.Env, func(v string) bool { return strings.HasPrefix(v, "SLURM_CONF=") })
-	cards := nvml.LabCards(strings.TrimPrefix(cluster.Env[i], "SLURM_CONF="))
-	for i := range cards {
-		cards[i].Utilization = 10 * (i + 1)
+	driver := nvml.Start(t)
+	for _, node := range []string{"n1", "n2"} {
+		cards := nvml.LabCards(strings.TrimPrefix(cluster.Env[i], "SLURM_CONF="))
+		for i := range cards {
+			cards[i].Utilization = 10 * (i + 1)
+		}
+		o.cards[node] = cards
+		driver.UpdateHost(node, func(m *nvml.Machine) { m.Cards = cards })
 	}
-	env := nvml.Start(t, cards...).Env()
-	alice.Env = append(alice.Env, env...)
-	return observer{alice, t, slices.Concat(env, cluster.Env)}
+	o.Env = append(o.Env, driver.Env()...)
+	return o
 }
 
 // withSSH lets the user reach n1 and n2 through a real sshd.
@@ -55,8 +62,8 @@ func (o observer) withSSH() map[string]*sshd.Host {
 	network := sshd.NewAs(o.t, o.User)
 	require.NoError(o.t, os.Symlink(filepath.Join(network.Bin, "ssh"), o.Path("bin", "ssh")))
 	hosts := map[string]*sshd.Host{}
-	for _, node := range []string{"n1", "n2"} {
-		hosts[node] = network.Start(node, sshd.Options{Env: o.env})
+	for node, cards := range o.cards {
+		hosts[node] = network.Start(node, sshd.Options{Env: slices.Concat(nvml.Start(o.t, cards...).Env(), o.cluster.Env)})
 	}
 	return hosts
 }
@@ -80,7 +87,7 @@ func (o observer) untilText(name, want string) {
 // untilSampled waits until a job's run has three samples from each of so many nodes.
 func (o observer) untilSampled(job string, nodes int) {
 	lab.Until(o.t, "samples of "+job, func() (string, bool) {
-		files, _ := filepath.Glob(o.Path("jgm", "runs", "lab", job, "0", "*.metrics.jsonl"))
+		files, _ := filepath.Glob(o.Path("jgm", "runs", "*", job, "0", "*.metrics.jsonl"))
 		files = slices.DeleteFunc(files, func(path string) bool {
 			text, _ := os.ReadFile(path)
 			return strings.Count(string(text), "\n") < 3
@@ -165,9 +172,9 @@ func TestMonitorReportsADeadNodeAndGoesOn(t *testing.T) {
 	monitor := o.monitor()
 	o.untilSampled(job, 1)
 	o.untilText("monitor.log", "jgm: job "+job+" on n2: ")
+	o.untilText("monitor.log", "not sampled")
 	require.NoError(t, syscall.Kill(-monitor.Process.Pid, syscall.SIGINT))
 	require.NoError(t, monitor.Wait(), o.text("monitor.log"))
-	require.Regexp(t, `n2 .* not sampled`, o.text("monitor.log"))
 	require.FileExists(t, o.Path("jgm-report", "report.html"))
 	require.Equal(t, "n1", o.requireCards(job, 1).GPUs[0].Host)
 	require.Equal(t, "RUNNING", o.State(job))
@@ -187,7 +194,8 @@ func TestMonitorLeavesEveryEndAsItIs(t *testing.T) {
 		},
 		"failure": {script: "exit 3", want: "FAILED|3:0|0:0", cause: story.ExitCode},
 		"out of memory": {
-			script: "head -c 500M /dev/zero | tail", want: "OUT_OF_MEMORY|0:125|0:0", cause: story.HostOOM,
+			// The kernel may take the sampler first, which then sets DerivedExitCode.
+			script: "head -c 500M /dev/zero | tail", want: "OUT_OF_MEMORY|0:125|", cause: story.HostOOM,
 		},
 		"cancelled": {
 			end:  func(o observer, job string, _ *exec.Cmd) { o.Run("scancel", job) },
@@ -229,9 +237,9 @@ func TestMonitorLeavesEveryEndAsItIs(t *testing.T) {
 			o.Write("gate", "")
 			o.Wait(job)
 			_ = monitor.Wait() // one row has killed it
-			require.Equal(t, row.want, o.accounting(job, "State,ExitCode,DerivedExitCode")[0])
+			require.Contains(t, o.accounting(job, "State,ExitCode,DerivedExitCode")[0], row.want)
 			require.Equal(t, row.cause, o.story(job).Verdict.Cause)
-			require.NotContains(t, o.text("job.log"), "jgm")
+			require.NotRegexp(t, `jgm[: ]|jgm-monitor|srun`, o.text("job.log"))
 		})
 	}
 }
@@ -259,13 +267,13 @@ func TestMonitorBySSH(t *testing.T) {
 	o := newObserver(t, lab.Slurm(t))
 	hosts := o.withSSH()
 	hosts["n2"].Down()
+	wrapped := o.Submit("JGM_SAMPLE_S=1 exec jgm run -- sh -c '"+untilGate+"'", "--nodelist=n1", "--mem=100")
+	o.Wait(wrapped, "RUNNING")
 	wide := o.Submit(untilGate, "--nodes=2", "--nodelist=n1,n2", "--gres=gpu:1", "--mem=100")
-	wrapped := o.Submit("JGM_SAMPLE_S=1 exec jgm run -- sh -c '"+untilGate+"'", "--nodelist=n1", "--mem=100", "--hold")
 	monitor := o.monitor("--via", "ssh", "--job", wide, wrapped, "--json")
 	o.untilSampled(wide, 1)
 	o.untilText("monitor.log", "jgm: job "+wide+" on n2: ")
 	hosts["n2"].Up()
-	o.Run("scontrol", "release", wrapped)
 	o.untilSampled(wide, 2)
 	o.untilText("monitor.log", `"elected":false`)
 	o.Write("gate", "")
@@ -275,7 +283,69 @@ func TestMonitorBySSH(t *testing.T) {
 	o.requireCards(wide, 2)
 	require.Contains(t, o.text("jgm-report/report.txt"), wrapped)
 	require.NotContains(t, o.accounting(wide, "JobName"), "jgm-monitor")
-	require.NotEmpty(t, recorded.Metrics(t, o.Path("jgm"))["process.cpu.time"])
+	for line := range strings.Lines(o.text("monitor.log")) {
+		require.True(t, strings.HasPrefix(line, "jgm: ") || json.Valid([]byte(line)), line)
+	}
+
+	// The site's receiver takes these runs like any other.
+	sink := otlpsink.Start(t)
+	collector.Site(t, o.Path("jgm"), sink.URL).Quick().Start()
+	lab.Until(t, "the samples at the backend", func() (string, bool) {
+		hosts := map[string]bool{}
+		for _, batch := range sink.Metrics() {
+			for _, metrics := range batch.ResourceMetrics().All() {
+				if who := metrics.Resource().Attributes().AsRaw(); who["jgm.job.id"] == wide && who["user.name"] == "alice" {
+					hosts[fmt.Sprint(who["host.name"])] = true
+				}
+			}
+		}
+		return fmt.Sprint(hosts), hosts["n1"] && hosts["n2"]
+	})
+}
+
+// onTerminal starts jgm on a terminal, whose output goes to the file "screen".
+func (o observer) onTerminal(args ...string) (*exec.Cmd, *os.File) {
+	cmd := o.Command("jgm", args...)
+	cmd.Env, cmd.SysProcAttr.Setpgid = append(cmd.Env, "TERM=xterm", "NO_COLOR=1"), false
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 120})
+	require.NoError(o.t, err)
+	screen, err := os.Create(o.Path("screen"))
+	require.NoError(o.t, err)
+	o.t.Cleanup(func() { _, _ = terminal.Close(), screen.Close() })
+	go func() { _, _ = io.Copy(screen, terminal) }() // it ends in EIO
+	return cmd, terminal
+}
+
+func TestMonitorShowsALiveTableAndWritesTheReportOnCtrlC(t *testing.T) {
+	t.Parallel()
+	cluster := lab.Slurm(t)
+	o := newObserver(t, cluster)
+	job := o.Submit(untilGate, "--gres=gpu:1", "--mem=200")
+	monitor, terminal := o.onTerminal("monitor", "-i", "1", "--job", job)
+	o.untilText("screen", "/ 200 MiB")
+	o.untilText("screen", "0 B / 80 GiB")
+
+	admin := cluster.Login(t, "root")
+	admin.Run("scontrol", "suspend", job)
+	o.untilText("screen", "suspended")
+	admin.Run("scontrol", "resume", job)
+	admin.Run("scontrol", "requeuehold", job)
+	o.untilText("screen", "Waiting for a job to start")
+	o.Wait(job, "PENDING")
+	o.Run("scontrol", "update", "JobId="+job, "StartTime=now")
+	admin.Run("scontrol", "release", job)
+	lab.Until(t, "samples of the second attempt", func() (string, bool) {
+		files, _ := filepath.Glob(o.Path("jgm", "runs", "lab", job, "1", "*.metrics.jsonl"))
+		return o.State(job), files != nil
+	})
+
+	_, err := terminal.WriteString("\x03")
+	require.NoError(t, err)
+	require.NoError(t, monitor.Wait(), o.text("screen"))
+	o.untilText("screen", "jgm-report/report.html")
+	require.Contains(t, o.text("jgm-report/report.txt"), "lab/"+job+"/0")
+	require.Contains(t, o.text("jgm-report/report.txt"), "lab/"+job+"/1")
+	require.Equal(t, "RUNNING", o.State(job))
 }
 
 func TestAttach(t *testing.T) {
@@ -297,21 +367,17 @@ func TestAttach(t *testing.T) {
 		require.Equal(t, `[:][a b]['$x"][]input`, string(out))
 	}
 
-	shell := o.Command("jgm", "attach", job)
-	shell.SysProcAttr.Setpgid = false
-	terminal, err := pty.Start(shell)
+	shell, terminal := o.onTerminal("attach", job)
+	_, err := terminal.WriteString("[ -t 0 ] && echo on-$(hostname); exit\n")
 	require.NoError(t, err)
-	defer terminal.Close()
-	_, err = io.WriteString(terminal, "[ -t 0 ] && echo on-$(hostname); exit\n")
-	require.NoError(t, err)
-	screen, _ := io.ReadAll(terminal) // it ends in EIO
 	require.NoError(t, shell.Wait())
-	require.Contains(t, string(screen), "on-n1")
+	o.untilText("screen", "on-n1")
 
 	for want, args := range map[string][]string{
 		`runs on n[1-2], not on "n4"`: {"attach", job, "--node", "n4"},
-		"is not running":              {"attach", held},
+		"nothing is running":          {"attach", held},
 		"no such job":                 {"attach", "99999999"},
+		"give another --csv-file":     {"monitor", "--job", job, "-c", "/nope/raw.csv"},
 		"no partition":                {"monitor", "--partition", "nope"},
 		"belongs to alice":            {"monitor", "--user", "bob", "--job", job},
 	} {

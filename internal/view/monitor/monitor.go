@@ -27,7 +27,7 @@ func Frame(s view.Screen, status monitor.Status) view.Frame {
 		view.Column{Title: "", HideEmpty: true, Drop: 4},
 		view.Column{Title: "GPU MEMORY", Right: true, HideEmpty: true},
 		view.Column{Title: "POWER", Right: true, HideEmpty: true, Drop: 3},
-		view.Column{Title: "NOTE", HideEmpty: true, Min: 14},
+		view.Column{Title: "NOTE", HideEmpty: true, Min: 11},
 	)
 	running := map[string]bool{}
 	problems := slices.Clone(status.Problems)
