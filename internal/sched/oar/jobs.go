@@ -64,7 +64,13 @@ func readJob(id string, record json.RawMessage) (j sched.Job, ok bool) {
 		return j, true
 	case "Terminated", "Error":
 		j.State, j.End, j.Accounted = schema.StateEnded, epoch(f["stopTime"]), true
-		setOutcome(&j, f["exit_code"], f["assigned_network_address"] != "", history.Events)
+		if j.End.IsZero() { // OAR gives no stop time to a job that never started
+			j.End = j.Submit
+			if n := len(history.Events); n > 0 {
+				j.End = epoch(history.Events[n-1]["date"])
+			}
+		}
+		setOutcome(&j, f["exit_code"], history.Events)
 	default: // toLaunch, Launching, Running, Suspended, Resuming, Finishing, toError
 		j.State, j.Suspended = schema.StateRunning, j.NativeState == "Suspended" || j.NativeState == "Resuming"
 	}
@@ -149,7 +155,7 @@ var causes = []struct{ event, outcome, reason string }{
 	{"FRAG_JOB_REQUEST", schema.OutcomeCancelled, ""},
 }
 
-func setOutcome(j *sched.Job, status string, started bool, events []sched.Fields) {
+func setOutcome(j *sched.Job, status string, events []sched.Fields) {
 	event := func(kind string) sched.Fields {
 		if i := slices.IndexFunc(events, func(e sched.Fields) bool { return e["type"] == kind }); i >= 0 {
 			return events[i]
@@ -177,10 +183,6 @@ func setOutcome(j *sched.Job, status string, started bool, events []sched.Fields
 		j.Outcome, j.Reason = cause.outcome, cause.reason
 		if words := strings.Fields(e["description"]); j.Outcome == schema.OutcomeCancelled && len(words) > 1 && words[0] == "User" {
 			j.CancelledBy = words[1]
-		}
-		// That is all that OAR logs when it clears a node that was declared dead or absent.
-		if j.CancelledBy == "oar" && started {
-			j.Outcome, j.Reason, j.CancelledBy = schema.OutcomeNodeFailure, "OAR itself killed it, as it does when a node is taken out of service", ""
 		}
 		return
 	}

@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/jobgpumonitor/jgm/internal/sched"
+	"github.com/jobgpumonitor/jgm/schema"
 )
 
 type scheduler struct{ run sched.Runner }
@@ -51,16 +53,47 @@ func (s scheduler) Queue(ctx context.Context, f sched.Filter) (sched.Listing, er
 	return s.oarstat(ctx)
 }
 
+// Conditions on OAR's table of jobs, for oarstat --sql.
+const (
+	// A job that is deleted while it waits has no stop time, only an event.
+	endedSince = "(stop_time >= %d OR state = 'Error' AND stop_time = 0 AND (submission_time >= %[1]d OR " +
+		"EXISTS (SELECT 1 FROM event_logs e WHERE e.job_id = jobs.job_id AND e.date >= %[1]d)))"
+	lostResource = "EXISTS (SELECT 1 FROM assigned_resources a JOIN resource_logs l ON l.resource_id = a.resource_id " +
+		"WHERE a.moldable_job_id = jobs.assigned_moldable_job AND l.attribute = 'state' AND l.value IN ('Dead', 'Absent') " +
+		"AND l.date_start BETWEEN jobs.start_time AND jobs.stop_time)"
+)
+
+// history lists jobs that may have ended. When a node is declared dead or
+// absent, OAR deletes its jobs just as an administrator would, and only the
+// resources' log tells the two apart.
+func (s scheduler) history(ctx context.Context, where string) (sched.Listing, error) {
+	list, err := s.oarstat(ctx, "--sql="+where)
+	suspect := func(j sched.Job) bool { return (j.CancelledBy == "root" || j.CancelledBy == "oar") && j.NodeList != "" }
+	if !slices.ContainsFunc(list.Jobs, suspect) {
+		return list, err
+	}
+	lost, _ := s.ask(ctx, "oarstat", "--sql=("+where+") AND "+lostResource) // without it they stay cancelled
+	for i := range list.Jobs {
+		if j := &list.Jobs[i]; suspect(*j) && lost[j.ID] != nil {
+			j.Outcome, j.Reason, j.CancelledBy = schema.OutcomeNodeFailure, "the node was declared dead or absent", ""
+			if j.Nodes == 1 {
+				j.FailedNode = j.NodeList
+			}
+		}
+	}
+	return list, nil
+}
+
 func (s scheduler) Accounting(ctx context.Context, f sched.Filter, since time.Time) (sched.Listing, error) {
 	if err := f.Check(); err != nil {
 		return sched.Listing{}, err
 	}
-	where := fmt.Sprintf("stop_time >= %d", max(since.Unix(), 1))
+	where := fmt.Sprintf(endedSince, max(since.Unix(), 1))
 	// Check has refused quotes. A backslash is one to MySQL.
 	if f.User != "" && !strings.Contains(f.User, `\`) {
 		where += " AND job_user = '" + f.User + "'"
 	}
-	list, err := s.oarstat(ctx, "--sql="+where)
+	list, err := s.history(ctx, where)
 	return list.Keep(f).Ended(since), err
 }
 
@@ -68,7 +101,7 @@ func (s scheduler) Job(ctx context.Context, id string) ([]sched.Job, error) {
 	if sched.Count(id) == 0 {
 		return sched.Found(id, nil)
 	}
-	list, err := s.oarstat(ctx, "--sql=job_id = "+id+" OR array_id = "+id)
+	list, err := s.history(ctx, "job_id = "+id+" OR array_id = "+id)
 	return sched.Found(id, list.Jobs, err)
 }
 

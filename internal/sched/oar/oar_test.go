@@ -58,8 +58,24 @@ func TestCauses(t *testing.T) {
 	for _, cause := range causes {
 		assert.Equal(t, cause.outcome, outcome(sched.Fields{"type": cause.event}, byOAR), cause.event)
 	}
-	assert.Equal(t, "node_failure", outcome(byOAR))
+	assert.Equal(t, "cancelled", outcome(byOAR))
 	assert.Equal(t, "unknown", outcome())
+}
+
+func TestHistory(t *testing.T) {
+	const deleted = `"state": "Error", "submissionTime": 100, "events": [{"type": "FRAG_JOB_REQUEST", "date": 160, "description": "User root requested"}]`
+	const ran = `{` + deleted + `, "startTime": 110, "stopTime": 170, "assigned_network_address": ["n1"]}`
+	s := New(schedtest.Outputs{
+		"oarstat --json --full": `{"1": {` + deleted + `, "stopTime": 0}, "2": ` + ran + `, "3": ` + ran + `}`,
+		"oarstat --json --sql":  `{"3": {}}`,
+	}.Run)
+	list, err := s.Accounting(t.Context(), sched.Filter{}, time.Unix(150, 0))
+	require.NoError(t, err)
+	assert.Equal(t, []string{
+		"Job 1 was cancelled by root before it started",
+		"Job 2 was cancelled by root after 1m0s",
+		"Job 3 lost a node (n1) after 1m0s: the node was declared dead or absent",
+	}, schedtest.Summaries(list.Jobs))
 }
 
 func TestAResubmittedJobIsNoArray(t *testing.T) {
