@@ -70,6 +70,7 @@ func (d demo) start() error {
 		return err
 	}
 
+	began := time.Now()
 	for _, args := range [][]string{append([]string{"run", "--name", "demo", "--"}, exampleJob()...), {"show"}, {"report", "--output-dir", "_build/demo/report"}} {
 		if err := d.jgm(args...); err != nil {
 			return err
@@ -84,13 +85,13 @@ func (d demo) start() error {
 	}
 	fmt.Printf(`VictoriaLogs has %s records of it, and VictoriaMetrics %s series.
 
-  Logs     %s/select/vmui/#/?query=service.name%%3Ademo&g0.range_input=1h
-  Metrics  %s/vmui/#/?g0.expr=process_memory_usage_bytes&g0.range_input=5m
+  Logs     %s/select/vmui/#/?query=service.name%%3Ademo&g0.relative_time=last_24_hours&limit=500
+  Metrics  %s/vmui/#/?g0.expr=jgm_value&g0.range_input=%s&g0.end_input=%s&g0.relative_time=none
   Report   file://%s/report/report.html
 
-Your own commands show up there too:  JGM_DIR=%[5]s/jgm bin/jgm run -- CMD
+Your own commands show up there too:  JGM_DIR=%[7]s/jgm bin/jgm run -- CMD
 The servers run until:                make demo-stop
-`, records, series, logsURL, metricsURL, d.dir)
+`, records, series, logsURL, metricsURL, time.Since(began).Round(time.Second), time.Now().UTC().Format("2006-01-02T15:04:05"), d.dir)
 	return nil
 }
 
@@ -108,7 +109,7 @@ func exampleJob() []string {
 func (d demo) jgm(args ...string) error {
 	heading("jgm " + strings.Join(args, " "))
 	cmd := exec.Command("bin/jgm", args...)
-	cmd.Env = append(os.Environ(), "JGM_DIR="+filepath.Join(d.dir, "jgm"), "JGM_CONFIG="+filepath.Join(d.dir, "config.json"), "JGM_SAMPLE_S=1")
+	cmd.Env = append(os.Environ(), "JGM_DIR="+filepath.Join(d.dir, "jgm"), "JGM_CONFIG="+filepath.Join(d.dir, "config.json"), "JGM_SAMPLE_S=1", "JGM_SCHEDULER=none")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("jgm %s failed: %w", args[0], err)

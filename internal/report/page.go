@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -130,11 +131,12 @@ func runSection(i int, s *story.Summary, plot bool, now time.Time) g.Node {
 }
 
 func verdictNode(s *story.Summary) g.Node {
+	directives := regexp.MustCompile(`\((#[A-Z]+ [^)]+)\)`)
 	box := g.Group{h.Class("verdict " + tone(s)), h.P(prose(headline(s)))}
 	if v := s.Verdict; v != nil {
 		box = append(box,
 			g.If(len(v.Evidence) > 0, h.Ul(g.Map(v.Evidence, func(e string) g.Node { return h.Li(prose(e)) }))),
-			g.If(v.Try != "", h.P(h.B(text("Try: ")), prose(v.Try))),
+			g.If(v.Try != "", h.P(h.B(text("Try: ")), prose(directives.ReplaceAllString(v.Try, "(`$1`)")))),
 			g.If(!v.Final, note("The scheduler has yet to confirm this.")),
 			folded("Traceback", v.Traceback))
 	}
