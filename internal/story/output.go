@@ -266,7 +266,8 @@ func isLoggedWarning(text string) bool {
 
 // traceback is one that is being printed.
 type traceback struct {
-	began  line
+	// last is the newest of its lines. An older one is a repeat.
+	last   line
 	origin string
 	text   []byte
 }
@@ -286,7 +287,9 @@ func (o *output) readTraceback(l line, rank *int64, lower []byte) bool {
 		if o.tracebacks == nil || len(o.tracebacks) >= maxOpen {
 			o.tracebacks = map[int64]*traceback{}
 		}
-		o.tracebacks[rankOrder(rank)] = &traceback{l, cmp.Or(o.origin, schema.OriginMain), []byte("Traceback (most recent call last):\n")}
+		if t := o.tracebacks[rankOrder(rank)]; t == nil || l.after(t.last.moment) {
+			o.tracebacks[rankOrder(rank)] = &traceback{l, cmp.Or(o.origin, schema.OriginMain), []byte("Traceback (most recent call last):\n")}
+		}
 		o.origin = ""
 		return true
 	}
@@ -294,9 +297,9 @@ func (o *output) readTraceback(l line, rank *int64, lower []byte) bool {
 	name, _, _ := strings.Cut(l.text, ": ")
 	if t == nil && (name == "SyntaxError" || name == "IndentationError" || name == "TabError") {
 		// A script that cannot be compiled has no traceback.
-		t = &traceback{began: l, origin: schema.OriginMain}
+		t = &traceback{last: line{stderr: l.stderr}, origin: schema.OriginMain}
 	}
-	if t == nil || t.began.stderr != l.stderr || t.began.after(l.moment) {
+	if t == nil || t.last.stderr != l.stderr || t.last.after(l.moment) {
 		return false
 	}
 	indented := l.text[0] == ' '
@@ -304,6 +307,10 @@ func (o *output) readTraceback(l line, rank *int64, lower []byte) bool {
 		// Another process writes in between.
 		return false
 	}
+	if l == t.last {
+		return true
+	}
+	t.last = l
 	if len(t.text) > 2*maxTrace {
 		t.text = []byte(clipHead(string(t.text), maxTrace))
 	}

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -210,8 +209,7 @@ func GPU(at time.Duration, index int, utilization, memory float64) []Reading {
 }
 
 // Write puts the run's files into a directory, and returns their folder.
-func (r *Run) Write(t testing.TB, root string) string {
-	t.Helper()
+func (r *Run) Write(t require.TestingT, root string) string {
 	dir := spool.RunDir(root, r.ID)
 	require.NoError(t, os.MkdirAll(dir, 0o700))
 	for _, w := range r.Writers {
@@ -221,7 +219,7 @@ func (r *Run) Write(t testing.TB, root string) string {
 	return dir
 }
 
-func writeLines[T any](t testing.TB, path string, lines []T, marshal func(T) ([]byte, error)) {
+func writeLines[T any](t require.TestingT, path string, lines []T, marshal func(T) ([]byte, error)) {
 	var text []byte
 	for _, line := range lines {
 		data, err := marshal(line)

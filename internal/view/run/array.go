@@ -172,7 +172,7 @@ func (a *Array) Write(w io.Writer, s view.Screen, now time.Time, detail bool) er
 	p := &page{Screen: s}
 	about := plural(int(a.Size), "task")
 	if missing := int(a.Size) - len(a.Tasks); missing > 0 {
-		about += fmt.Sprintf(", %d of which have left no record", missing)
+		about += fmt.Sprintf(", %d with no record", missing)
 	}
 	p.line(p.Paint(view.Bold, view.Safe("Array "+a.ArrayID+"  "+a.Name)), "  ", p.Paint(view.Dim, joinKnown(about, a.State)))
 	p.gap()

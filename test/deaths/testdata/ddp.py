@@ -26,7 +26,9 @@ def load_batch(rank, step, how):
 
 
 def train(rank, how):
-    dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/meet", rank=rank, world_size=2)
+    dist.init_process_group(
+        "gloo", init_method=f"file://{os.getcwd()}/meet", rank=rank, world_size=2
+    )
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
     for step in range(10):
         loss = model(load_batch(rank, step, how)).sum()
