@@ -17,6 +17,8 @@ _build/prometheus _build/promtool: tools/prometheus/go.mod
 _build/jaeger: tools/jaeger/go.mod
 	go build -C $(<D) -ldflags '-s -w' -o $(CURDIR)/$@ github.com/jaegertracing/jaeger/cmd/jaeger
 
+test-cluster: _build/victoria-metrics _build/victoria-logs
+
 # Needs root, for the Slurm lab. Prometheus and Jaeger take many minutes to build.
 test-backends: all backends
 	test/lab/slurm up

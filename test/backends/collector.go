@@ -1,6 +1,7 @@
 package backends
 
 import (
+	"cmp"
 	"net"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 
 // Site describes a jgm-collector on the shipped site.yaml.
 type Site struct {
+	// Base replaces site.yaml.
+	Base string
 	// Overlays are more files of deploy/collector, in order.
 	Overlays []string
 	// Env is all of its environment, but for its state and its port.
@@ -22,7 +25,7 @@ type Site struct {
 // Command returns the collector's command line, with args before the flags.
 func (s Site) Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	for _, file := range append([]string{"site.yaml"}, s.Overlays...) {
+	for _, file := range append([]string{cmp.Or(s.Base, "site.yaml")}, s.Overlays...) {
 		args = append(args, "--config", filepath.Join(build.Root(t), "deploy/collector", file))
 	}
 	cmd := exec.Command(build.Collector(t), args...)

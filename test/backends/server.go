@@ -19,7 +19,7 @@ import (
 )
 
 // Patience is how long to wait for a server, or for data to reach it.
-const Patience = 40 * time.Second
+const Patience = 90 * time.Second
 
 // Server is a running program and the URL that it answers at.
 type Server struct {

@@ -54,7 +54,7 @@ func TestSlurmJobsReachTheVictoriaStack(t *testing.T) {
 			}
 		})
 	})
-	t.Run("metrics", func(t *testing.T) { jobs.RequireMetrics(t, metrics) })
+	t.Run("metrics", func(t *testing.T) { jobs.RequireMetrics(t, metrics, 45) })
 	t.Run("spans", func(t *testing.T) {
 		workload.Eventually(t, func(t *assert.CollectT) {
 			assert.Subset(t, spanKinds(traces.Traces(), jobs.Trained), []string{schema.SpanJob, schema.SpanQueue, schema.SpanCommand, schema.SpanStage})

@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"io/fs"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -24,15 +27,29 @@ func runJob(t *testing.T, dir, name string, env ...string) {
 	require.NoError(t, err, "%s", out)
 }
 
-func TestBackendFilesAreValid(t *testing.T) {
-	for _, files := range []string{
-		"only.yaml victoria.yaml", "only.yaml prometheus.yaml", "only.yaml jaeger.yaml", "vendor.yaml",
-		"victoria.yaml jaeger.yaml fewer-series.yaml",
+func TestShippedConfigurationsAreValid(t *testing.T) {
+	t.Parallel()
+	env := []string{"JGM_OTLP_ENDPOINT=https://otlp.example.com", "JGM_OTLP_TOKEN=1234", "JGM_GATEWAY_TOKEN=5678", "JGM_NOTIFY_CHANNEL=https://hooks.example.com/jgm"}
+	var checked []string
+	for _, stack := range []string{
+		"site.yaml",
+		"site.yaml only.yaml victoria.yaml",
+		"site.yaml only.yaml prometheus.yaml",
+		"site.yaml only.yaml jaeger.yaml",
+		"site.yaml vendor.yaml notify.yaml",
+		"site.yaml victoria.yaml jaeger.yaml fewer-series.yaml",
+		"node.yaml vendor.yaml fewer-series.yaml",
+		"gateway.yaml victoria.yaml jaeger.yaml",
 	} {
-		site := backends.Site{Overlays: strings.Fields(files), Env: []string{"JGM_OTLP_ENDPOINT=https://otlp.example.com", "JGM_OTLP_TOKEN=1234"}}
-		out, err := site.Command(t, "validate").CombinedOutput()
-		assert.NoError(t, err, "%s: %s", files, out)
+		files := strings.Fields(stack)
+		out, err := backends.Site{Base: files[0], Overlays: files[1:], Env: env}.Command(t, "validate").CombinedOutput()
+		assert.NoError(t, err, "%s: %s", stack, out)
+		checked = append(checked, files...)
 	}
+	shipped, err := fs.Glob(os.DirFS(filepath.Join(build.Root(t), "deploy/collector")), "*.yaml")
+	require.NoError(t, err)
+	assert.Subset(t, checked, shipped)
+
 	out, err := backends.Site{Overlays: []string{"vendor.yaml"}}.Command(t, "validate").CombinedOutput()
 	assert.Error(t, err, "a vendor has no default address")
 	assert.Contains(t, string(out), "endpoint")

@@ -29,7 +29,7 @@ func TestSlurmJobsReachPrometheusAndJaeger(t *testing.T) {
 	}.Start(t)
 	jobs.Run(t)
 
-	t.Run("metrics", func(t *testing.T) { jobs.RequireMetrics(t, metrics) })
+	t.Run("metrics", func(t *testing.T) { jobs.RequireMetrics(t, metrics, 22) })
 	t.Run("dashboards", func(t *testing.T) { jobs.RequireDashboards(t, metrics, logs) })
 
 	t.Run("the trace of a job that completed", func(t *testing.T) {

@@ -17,8 +17,8 @@ func Eventually(t *testing.T, check func(*assert.CollectT)) {
 	require.EventuallyWithT(t, check, backends.Patience, 500*time.Millisecond)
 }
 
-// RequireMetrics reads Trained's usage back.
-func (w *Workload) RequireMetrics(t *testing.T, store backends.Metrics) {
+// RequireMetrics reads Trained's usage back, which may make at most so many series.
+func (w *Workload) RequireMetrics(t *testing.T, store backends.Metrics, most int) {
 	job := fmt.Sprintf(`{jgm_run_id=%q, jgm_job_id=%q, user_name="alice", host_name="n1", service_name="train"}[1h]`, w.Trained, w.Trained.Job)
 	Eventually(t, func(t *assert.CollectT) {
 		for expr, want := range map[string]float64{
@@ -38,6 +38,10 @@ func (w *Workload) RequireMetrics(t *testing.T, store backends.Metrics) {
 			}
 		}
 	})
+	series, err := store.At(job, time.Now())
+	require.NoError(t, err)
+	t.Logf("a job with two GPUs and three values makes %d series", len(series))
+	assert.LessOrEqual(t, len(series), most, "docs/backends.md says how many series a job makes")
 }
 
 // RequireDashboards runs every panel's query, and checks the figures that follow from the jobs.
