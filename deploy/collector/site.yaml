@@ -18,6 +18,7 @@ receivers:
 exporters:
   otlp_http:
     endpoint: ${env:JGM_OTLP_ENDPOINT:-http://127.0.0.1:4318}
+    compression_params: {level: 1}
     sending_queue:
       enabled: false
     retry_on_failure:
@@ -29,7 +30,6 @@ extensions:
   file_storage:
     directory: ${env:JGM_STATE_DIR:-/var/lib/jgm-collector} # on a local disk
     create_directory: true
-    fsync: true # or a power cut can damage the database
     recreate: true # a damaged database is set aside, and the files are sent again
 
 service:

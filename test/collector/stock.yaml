@@ -16,6 +16,7 @@ connectors:
 exporters:
   otlp_http:
     endpoint: ${env:JGM_OTLP_ENDPOINT}
+    compression_params: {level: 1}
     retry_on_failure: {max_elapsed_time: 0}
     # The connector passes on one line at a time, and hides errors: so batches are made in a queue on disk.
     sending_queue:
