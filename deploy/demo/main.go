@@ -58,7 +58,7 @@ func (d demo) start() error {
 		"-opentelemetry.usePrometheusNaming", "-search.latencyOffset=1s", "-search.disableCache"); err != nil {
 		return err
 	}
-	if err := d.serve(logsURL+"/health", nil, "_build/victoria-logs", "-httpListenAddr", logs, "-storageDataPath", filepath.Join(d.dir, "logs")); err != nil {
+	if err := d.serve(logsURL+"/health", nil, "_build/victoria-logs", "-httpListenAddr", logs, "-storageDataPath", filepath.Join(d.dir, "logs"), "-defaultMsgValue= "); err != nil {
 		return err
 	}
 	env := []string{

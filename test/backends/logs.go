@@ -12,11 +12,11 @@ import (
 // Logs is a store that answers LogsQL.
 type Logs struct{ *Server }
 
-// VictoriaLogs starts an empty VictoriaLogs.
+// VictoriaLogs starts an empty VictoriaLogs, with the flags that the manual gives.
 func VictoriaLogs(t testing.TB) Logs {
 	t.Helper()
 	address := FreeAddress(t)
-	cmd := exec.Command(build.Make(t, "_build/victoria-logs"), "-httpListenAddr", address, "-storageDataPath", t.TempDir())
+	cmd := exec.Command(build.Make(t, "_build/victoria-logs"), "-httpListenAddr", address, "-storageDataPath", t.TempDir(), "-defaultMsgValue= ")
 	return Logs{start(t, cmd, address, "/health")}
 }
 
