@@ -112,13 +112,13 @@ func (s scene) lay(b *testing.B, dir string, lines map[spool.Signal][][]byte) (s
 func BenchmarkAgent(b *testing.B) {
 	lines := original(b)
 	for _, s := range []scene{
-		{"idle", 0, 0, 0}, {"10 jobs of 6 hours", 0, 10, 2160}, {"100 jobs", 0, 100, 60}, {"1000 jobs", 0, 1000, 6}, {"5000 finished", 5000, 0, 0},
+		{"idle", 0, 0, 0}, {"10 jobs of 6 hours", 0, 10, 2160}, {"100 jobs", 0, 100, 60}, {"1000 jobs", 0, 1000, 6}, {"2000 finished", 2000, 0, 0},
 	} {
 		b.Run(s.name, func(b *testing.B) {
 			a, sink := account.New(b), otlpsink.Start(b)
 			sink.CountOnly()
 			a.Program("squeue", squeue)
-			a.Program("sacct", "")
+			a.Program("sacct", "echo Slurm accounting storage is disabled >&2; exit 1")
 			a.Program("scontrol", "echo ClusterName = bench")
 			a.Env = append(a.Env, fmt.Sprint("JOBS=", s.running), "STARTED="+time.Now().Add(-7*time.Hour).Format("2006-01-02T15:04:05"))
 			a.Run("setup", "--url", sink.URL, "--notify", inbox.Start(b).URL)
