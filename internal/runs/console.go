@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 
+	"go.opentelemetry.io/collector/pdata/plog"
+
 	"github.com/jobgpumonitor/jgm/internal/spool"
 	"github.com/jobgpumonitor/jgm/internal/story"
 	"github.com/jobgpumonitor/jgm/schema"
@@ -90,11 +92,12 @@ func (c *console) lines(s stream, failed *error) iter.Seq[Line] {
 			v = &voice{unfinished: map[string]Line{}}
 			c.writers[s.paths[0]] = v
 		}
-		wanted := true
+		wanted, events := true, new(events)
+		use := func(logs plog.Logs) { wanted = wanted && c.pick(logs, v, yield) }
 		for _, path := range s.paths {
 			offset, err := spool.ReadLines(path, c.offsets[path], func(text []byte) {
 				if wanted && bytes.Contains(text, []byte(schema.EventConsole+`"`)) {
-					wanted = c.parse(text, v, yield)
+					_ = events.parse(text, use) // `jgm show` counts damaged lines
 				}
 			})
 			c.offsets[path], *failed = offset, cmp.Or(*failed, err)
@@ -102,11 +105,7 @@ func (c *console) lines(s stream, failed *error) iter.Seq[Line] {
 	}
 }
 
-func (c *console) parse(text []byte, v *voice, yield func(Line) bool) bool {
-	logs, err := parseLogs(text)
-	if err != nil {
-		return true
-	}
+func (c *console) pick(logs plog.Logs, v *voice, yield func(Line) bool) bool {
 	for _, resource := range logs.ResourceLogs().All() {
 		who := resource.Resource().Attributes()
 		for _, scope := range resource.ScopeLogs().All() {

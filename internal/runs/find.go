@@ -221,11 +221,7 @@ func (s *Store) peek(j *job) *story.Summary {
 		}
 		r := newReader(id, story.Options{})
 		for _, st := range all[:min(len(all), enough)] {
-			if st.signal == spool.Logs {
-				r.addLogs(firstLine(st.paths[0]))
-			} else if metrics, err := new(samples).parse(firstLine(st.paths[0])); err == nil {
-				r.fold.AddMetrics(metrics)
-			}
+			r.folding(st.signal)(firstLine(st.paths[0]))
 		}
 		if len(all) > 0 {
 			return r.fold.Summary(s.now())

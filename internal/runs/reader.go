@@ -1,6 +1,8 @@
 package runs
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/plog"
@@ -29,7 +32,7 @@ type reader struct {
 	mu      sync.Mutex
 	fold    *story.Fold
 	offsets map[string]int64
-	bad     int
+	bad     atomic.Int64
 	// asked tells that the scheduler has been heard on the run, and need not be again.
 	asked bool
 }
@@ -141,19 +144,7 @@ func (r *reader) catchUp(folders []string) error {
 }
 
 func (r *reader) readStream(s stream) error {
-	line, done := r.addTraces, func() {}
-	switch s.signal {
-	case spool.Logs:
-		beats := &heartbeats{pass: r.addLogs}
-		line, done = beats.line, beats.flush
-	case spool.Metrics:
-		samples := new(samples)
-		line = func(text []byte) {
-			metrics, err := samples.parse(text)
-			r.add(err, func() { r.fold.AddMetrics(metrics) })
-		}
-	}
-	defer done()
+	line := r.folding(s.signal)
 	for _, path := range s.paths {
 		r.mu.Lock()
 		offset := r.offsets[path]
@@ -169,31 +160,43 @@ func (r *reader) readStream(s stream) error {
 	return nil
 }
 
-func (r *reader) addLogs(line []byte) {
-	logs, err := parseLogs(line)
-	r.add(err, func() { r.fold.AddLogs(logs) })
+// folding returns a function that folds the lines of one writer's signal.
+func (r *reader) folding(signal spool.Signal) func(line []byte) {
+	switch signal {
+	case spool.Logs:
+		return foldWith(r, new(events).parse, r.fold.AddLogs)
+	case spool.Metrics:
+		return foldWith(r, new(samples).parse, r.fold.AddMetrics)
+	}
+	return foldWith(r, parseTraces, r.fold.AddTraces)
+}
+
+func foldWith[T any](r *reader, parse func([]byte, func(T)) error, add func(T)) func(line []byte) {
+	locked := func(data T) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		add(data)
+	}
+	return func(line []byte) {
+		if parse(line, locked) != nil {
+			r.bad.Add(1)
+		}
+	}
 }
 
 func parseLogs(line []byte) (plog.Logs, error) { return new(plog.JSONUnmarshaler).UnmarshalLogs(line) }
 
-func (r *reader) addTraces(line []byte) {
+func parseTraces(line []byte, use func(ptrace.Traces)) error {
 	traces, err := new(ptrace.JSONUnmarshaler).UnmarshalTraces(line)
-	r.add(err, func() { r.fold.AddTraces(traces) })
-}
-
-func (r *reader) add(err error, fold func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err != nil {
-		r.bad++
-		return
+	if err == nil {
+		use(traces)
 	}
-	fold()
+	return err
 }
 
 func (r *reader) run(now time.Time) Run {
 	all := r.summaries(now)
-	return Run{all[len(all)-1], r.folders, r.bad}
+	return Run{all[len(all)-1], r.folders, int(r.bad.Load())}
 }
 
 // summaries has one for each job that has had the run's id.
@@ -245,4 +248,21 @@ func folderReader(dir string, opts story.Options) (*reader, error) {
 	}
 	r := newReader(id, opts)
 	return r, r.catchUp([]string{dir})
+}
+
+// firstLine returns nil when it cannot be read.
+func firstLine(path string) []byte {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	lines := bufio.NewScanner(f)
+	lines.Buffer(nil, spool.MaxReadLineBytes)
+	for lines.Scan() {
+		if line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))); len(line) > 0 {
+			return line
+		}
+	}
+	return nil
 }

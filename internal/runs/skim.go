@@ -1,235 +1,188 @@
 package runs
 
 import (
-	"bufio"
 	"bytes"
-	"os"
-	"strconv"
+	"slices"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
-	"golang.org/x/sys/unix"
-
-	"github.com/jobgpumonitor/jgm/internal/spool"
 )
 
-// A week of a job is hundreds of megabytes, nearly all of it samples and
-// heartbeats that differ from the line before only in their numbers. This file
-// spares the JSON parser those, and gives the fold the same story.
+// A week of a job is hundreds of megabytes, nearly all of it samples and events
+// that differ from an earlier one only in their values. This file spares the
+// JSON parser those, and gives the fold the same story.
 
-// samples parses the lines of one metrics file. Where a line has the text of an
-// earlier one around its times and values, it puts those into the earlier result.
-type samples struct {
-	// A writer's lines have few shapes: some readings are taken less often than others.
-	shapes []*shape
+// shape is a pattern, and the parsed data that it fills in.
+type shape[T any] struct {
+	pattern
+	data T
 }
 
-type shape struct {
-	metrics pmetric.Metrics
-	slots   []slot
-	end     []byte
-}
+// shapes are the few that one file has, the last that fitted first.
+type shapes[T any] []*shape[T]
 
-// slot is a number in a line, and the text before it.
-type slot struct {
-	before []byte
-	kind   slotKind
-	point  pmetric.NumberDataPoint
-}
-
-type slotKind int
-
-const (
-	slotStart slotKind = iota
-	slotTime
-	slotDouble
-	slotInt
-)
-
-// slotKeys cannot occur inside a JSON string, where their quotes would be escaped.
-var slotKeys = [...]string{`"startTimeUnixNano":"`, `"timeUnixNano":"`, `"asDouble":`, `"asInt":"`}
-
-// parse returns metrics that are valid until the next call.
-func (s *samples) parse(line []byte) (pmetric.Metrics, error) {
-	const maxShapes = 4
-	for i, known := range s.shapes {
-		if known.fill(line) {
-			s.shapes[0], s.shapes[i] = known, s.shapes[0]
-			return known.metrics, nil
+func (s shapes[T]) fill(text []byte) (data T, rest []byte, ok bool) {
+	for i, known := range s {
+		if rest, ok = known.fill(text); ok {
+			copy(s[1:], s[:i])
+			s[0] = known
+			return known.data, rest, true
 		}
+	}
+	return data, nil, false
+}
+
+// learn may spoil data, so it comes after its use.
+func (s *shapes[T]) learn(text []byte, data T, fields []field) {
+	const most = 16
+	if p, ok := learn(bytes.Clone(text), fields); ok {
+		*s = slices.Insert((*s)[:min(len(*s), most-1)], 0, &shape[T]{p, data})
+	}
+}
+
+// samples parses the lines of one metrics file.
+type samples struct {
+	shapes shapes[pmetric.Metrics]
+	lines  int
+}
+
+// parse gives use metrics that are valid only during the call.
+func (s *samples) parse(line []byte, use func(pmetric.Metrics)) error {
+	if metrics, rest, ok := s.shapes.fill(line); ok && len(rest) == 0 {
+		use(metrics)
+		return nil
 	}
 	metrics, err := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line)
 	if err != nil {
-		return metrics, err
+		return err
 	}
-	if learnt, ok := shapeOf(bytes.Clone(line), metrics); ok {
-		s.shapes = append([]*shape{learnt}, s.shapes[:min(len(s.shapes), maxShapes-1)]...)
+	use(metrics)
+	// A short run's few lines are all different.
+	if s.lines++; s.lines > 3 {
+		s.shapes.learn(line, metrics, pointFields(metrics))
 	}
-	return metrics, nil
+	return nil
 }
 
-// shapeOf pairs the numbers in a line with the points that were parsed from it.
-// It gives up unless each has, in order, exactly the value that the parser saw.
-func shapeOf(line []byte, metrics pmetric.Metrics) (*shape, bool) {
-	s := &shape{metrics: metrics}
-	whole := line
+func pointFields(metrics pmetric.Metrics) (fields []field) {
 	for _, resource := range metrics.ResourceMetrics().All() {
 		for _, scope := range resource.ScopeMetrics().All() {
 			for _, metric := range scope.Metrics().All() {
-				var points pmetric.NumberDataPointSlice
 				switch metric.Type() {
 				case pmetric.MetricTypeGauge:
-					points = metric.Gauge().DataPoints()
+					fields = appendPoints(fields, metric.Gauge().DataPoints())
 				case pmetric.MetricTypeSum:
-					points = metric.Sum().DataPoints()
-				default:
-					return nil, false
-				}
-				for _, point := range points.All() {
-					var ok bool
-					if line, ok = s.learn(line, point); !ok {
-						return nil, false
-					}
+					fields = appendPoints(fields, metric.Sum().DataPoints())
 				}
 			}
 		}
 	}
-	s.end = line
-	// A key anywhere else, as in an exemplar, might have been taken for a point's.
-	keys := 0
-	for _, key := range slotKeys {
-		keys += bytes.Count(whole, []byte(key))
-	}
-	return s, keys == len(s.slots)
+	return fields
 }
 
-func (s *shape) learn(line []byte, point pmetric.NumberDataPoint) (rest []byte, ok bool) {
-	kinds := []slotKind{slotStart, slotTime, slotDouble}
-	if point.ValueType() == pmetric.NumberDataPointValueTypeInt {
-		kinds[2] = slotInt
-	}
-	if point.StartTimestamp() == 0 {
-		kinds = kinds[1:]
-	}
-	for _, kind := range kinds {
-		at := bytes.Index(line, []byte(slotKeys[kind]))
-		if at < 0 {
-			return nil, false
+const timeKey = `"timeUnixNano":"`
+
+func appendPoints(fields []field, points pmetric.NumberDataPointSlice) []field {
+	for _, p := range points.All() {
+		fields = append(fields, timeField(`"startTimeUnixNano":"`, p.StartTimestamp, p.SetStartTimestamp)...)
+		fields = append(fields, timeField(timeKey, p.Timestamp, p.SetTimestamp)...)
+		switch p.ValueType() {
+		case pmetric.NumberDataPointValueTypeInt:
+			fields = append(fields, fieldOf(`"asInt":"`, parseWhole[int64], p.IntValue, p.SetIntValue))
+		case pmetric.NumberDataPointValueTypeDouble:
+			fields = append(fields, fieldOf(`"asDouble":`, parseDouble, p.DoubleValue, p.SetDoubleValue))
 		}
-		at += len(slotKeys[kind])
-		probe := slot{kind: kind, point: pmetric.NewNumberDataPoint()}
-		n := probe.set(line[at:])
-		if n == 0 || probe.value() != (slot{kind: kind, point: point}).value() {
-			return nil, false
-		}
-		s.slots = append(s.slots, slot{line[:at], kind, point})
-		line = line[at+n:]
 	}
-	return line, true
+	return fields
 }
 
-func (s *shape) fill(line []byte) bool {
-	for i := range s.slots {
-		slot := &s.slots[i]
-		rest, ok := bytes.CutPrefix(line, slot.before)
-		if !ok {
-			return false
-		}
-		n := slot.set(rest)
-		if n == 0 {
-			return false
-		}
-		line = rest[n:]
-	}
-	return bytes.Equal(line, s.end)
+// events parses the lines of one logs file. Those hold any mix of records, so each record has its shape.
+type events struct {
+	// head is the text before a line's first record.
+	head   []byte
+	shapes shapes[plog.Logs]
 }
 
-func (s slot) value() any {
-	return [...]any{s.point.StartTimestamp(), s.point.Timestamp(), s.point.DoubleValue(), s.point.IntValue()}[s.kind]
-}
+const (
+	headEnd    = `"logRecords":[`
+	nextRecord = `,{` + timeKey
+	lineEnd    = `]}]}]}`
+)
 
-// set takes the number that text begins with, and returns its length or 0.
-func (s slot) set(text []byte) int {
-	var whole uint64
-	n := 0
-	for ; n < len(text) && text[n]-'0' <= 9; n++ {
-		whole = 10*whole + uint64(text[n]-'0')
-	}
-	if n == 0 || n > 19 || whole >= 1<<63 || text[0] == '0' && n > 1 {
-		return 0
-	}
-	switch s.kind {
-	case slotStart:
-		s.point.SetStartTimestamp(pcommon.Timestamp(whole))
-	case slotTime:
-		s.point.SetTimestamp(pcommon.Timestamp(whole))
-	case slotInt:
-		if s.point.ValueType() != pmetric.NumberDataPointValueTypeInt || s.point.IntValue() != int64(whole) {
-			s.point.SetIntValue(int64(whole))
-		}
-	case slotDouble:
-		for n < len(text) && (text[n]-'0' <= 9 || text[n] == '.' || text[n] == 'e' || text[n] == '-' || text[n] == '+') {
-			n++
-		}
-		v, err := strconv.ParseFloat(string(text[:n]), 64)
-		if err != nil || text[n-1] == '.' || bytes.Contains(text[:n], []byte(".e")) {
-			return 0
-		}
-		if s.point.ValueType() != pmetric.NumberDataPointValueTypeDouble || s.point.DoubleValue() != v {
-			s.point.SetDoubleValue(v)
-		}
-	}
-	return n
-}
-
-// heartbeats passes on the lines of one logs file, but of a row of uneventful
-// heartbeats only the first and the last: each replaces the one before.
-type heartbeats struct {
-	pass func([]byte)
-	calm bool
-	// held are the last two, since the last may be torn.
-	held [2][]byte
-}
-
-func (h *heartbeats) line(line []byte) {
-	const key = `"eventName":"`
-	stalled := bytes.Contains(line, []byte("stall."))
-	at := bytes.Index(line, []byte(key[1:]))
-	rest := line[min(at+len(key)-1, len(line)):]
-	plain := !stalled && at >= 0 && bytes.HasPrefix(rest, []byte(`jgm.heartbeat"`)) && !bytes.Contains(rest, []byte(key[1:]))
-	if plain && h.calm {
-		h.held[0], h.held[1] = h.held[1], append(h.held[0][:0], line...)
-		return
-	}
-	if stalled {
-		h.flush()
-	}
-	h.calm = plain || h.calm && !stalled
-	h.pass(line)
-}
-
-func (h *heartbeats) flush() {
-	for i, line := range h.held {
-		if len(line) > 0 {
-			h.pass(line)
-		}
-		h.held[i] = line[:0]
-	}
-}
-
-// firstLine returns nil when it cannot be read.
-func firstLine(path string) []byte {
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-	if err != nil {
+// parse gives use logs that are valid only during the call. Of a line in an
+// unusual form it may give the first records twice, or before it finds an error.
+func (e *events) parse(line []byte, use func(plog.Logs)) error {
+	if e.skim(line, use) {
 		return nil
 	}
-	defer f.Close()
-	lines := bufio.NewScanner(f)
-	lines.Buffer(nil, spool.MaxReadLineBytes)
-	for lines.Scan() {
-		if line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))); len(line) > 0 {
-			return line
+	logs, err := parseLogs(line)
+	if err == nil {
+		use(logs)
+	}
+	return err
+}
+
+func (e *events) skim(line []byte, use func(plog.Logs)) bool {
+	if e.head == nil || !bytes.HasPrefix(line, e.head) {
+		at := bytes.Index(line, []byte(headEnd))
+		if at < 0 {
+			return false
+		}
+		e.head, e.shapes = bytes.Clone(line[:at+len(headEnd)]), nil
+	}
+	text, ok := bytes.CutSuffix(line[len(e.head):], []byte(lineEnd))
+	for ok {
+		logs, rest, known := e.shapes.fill(text)
+		if known {
+			use(logs)
+		} else if rest, known = e.parseFirst(text, use); !known {
+			return false
+		}
+		if len(rest) == 0 {
+			return true
+		}
+		text, ok = bytes.CutPrefix(rest, []byte(","))
+	}
+	return false
+}
+
+// parseFirst parses the first of some records as a line of its own.
+func (e *events) parseFirst(text []byte, use func(plog.Logs)) (rest []byte, ok bool) {
+	first, _, _ := bytes.Cut(text, []byte(nextRecord))
+	logs, err := parseLogs(slices.Concat(e.head, first, []byte(lineEnd)))
+	if err != nil || !bytes.HasSuffix(first, []byte(`"}`)) || logs.LogRecordCount() != 1 ||
+		logs.ResourceLogs().Len() != 1 || logs.ResourceLogs().At(0).ScopeLogs().Len() != 1 {
+		return nil, false
+	}
+	use(logs)
+	r := logs.ResourceLogs().At(0).ScopeLogs().At(0).LogRecords().At(0)
+	fields := slices.Concat(timeField(timeKey, r.Timestamp, r.SetTimestamp), timeField(`"observedTimeUnixNano":"`, r.ObservedTimestamp, r.SetObservedTimestamp))
+	e.shapes.learn(first, logs, appendMap(appendValue(fields, r.Body()), r.Attributes()))
+	return text[len(first):], true
+}
+
+func appendMap(fields []field, m pcommon.Map) []field {
+	for _, v := range m.All() {
+		fields = appendValue(fields, v)
+	}
+	return fields
+}
+
+func appendValue(fields []field, v pcommon.Value) []field {
+	switch v.Type() {
+	case pcommon.ValueTypeStr:
+		return append(fields, stringField(v))
+	case pcommon.ValueTypeInt:
+		return append(fields, fieldOf(`"intValue":"`, parseWhole[int64], v.Int, v.SetInt))
+	case pcommon.ValueTypeDouble:
+		return append(fields, fieldOf(`"doubleValue":`, parseDouble, v.Double, v.SetDouble))
+	case pcommon.ValueTypeMap:
+		return appendMap(fields, v.Map())
+	case pcommon.ValueTypeSlice:
+		for _, item := range v.Slice().All() {
+			fields = appendValue(fields, item)
 		}
 	}
-	return nil
+	return fields
 }

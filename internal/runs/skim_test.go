@@ -2,11 +2,13 @@ package runs
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"pgregory.net/rapid"
 
@@ -19,41 +21,100 @@ const sampleLine = `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[` +
 	`{"name":"a","sum":{"dataPoints":[{"startTimeUnixNano":"11","timeUnixNano":"12","asInt":"13"}]}},` +
 	`{"name":"b","gauge":{"dataPoints":[{"attributes":[{"key":"k","value":{"stringValue":"\"asDouble\":7"}}],"timeUnixNano":"14","asDouble":1.5}]}}]}]}]}`
 
-// sameAsParser checks that lines, one after another, give what pdata's parser makes of each.
-func sameAsParser(t require.TestingT, lines ...[]byte) {
-	skimmer := new(samples)
+const eventRecord = `{"timeUnixNano":"11","observedTimeUnixNano":"12","body":{"stringValue":"13"},"attributes":[` +
+	`{"key":"a","value":{"intValue":"14"}},{"key":"b","value":{"kvlistValue":{"values":[{"key":"c","value":{"doubleValue":1.5}}]}}}],"eventName":"e"}`
+
+const eventLine = `{"resourceLogs":[{"resource":{"attributes":[{"key":"k","value":{"stringValue":"1"}}]},"scopeLogs":[{"logRecords":[` +
+	eventRecord + "," + eventRecord + lineEnd
+
+// samplesAsParsed checks that lines, one after another, give what pdata's parser makes of each.
+func samplesAsParsed(t require.TestingT, lines ...[]byte) {
+	skimmer := &samples{lines: 9}
 	for _, line := range lines {
-		want, wantErr := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line)
-		got, err := skimmer.parse(line)
+		var got []byte
+		err := skimmer.parse(line, func(m pmetric.Metrics) { got, _ = new(pmetric.JSONMarshaler).MarshalMetrics(m) })
+		parsed, wantErr := new(pmetric.JSONUnmarshaler).UnmarshalMetrics(line)
 		require.Equal(t, wantErr == nil, err == nil, "%s", line)
 		if err == nil {
-			wantText, _ := new(pmetric.JSONMarshaler).MarshalMetrics(want)
-			gotText, _ := new(pmetric.JSONMarshaler).MarshalMetrics(got)
-			require.Equal(t, string(wantText), string(gotText))
+			want, _ := new(pmetric.JSONMarshaler).MarshalMetrics(parsed)
+			require.Equal(t, string(want), string(got))
 		}
 	}
 }
 
-func TestSkimmedSamplesAreTheParsers(t *testing.T) {
-	number := rapid.OneOf(rapid.StringMatching(`[1-9]\d{0,19}`), rapid.StringMatching(`[-0-9.e+]{1,6}`), rapid.Just(`"NaN"`))
-	figures := regexp.MustCompile(`[\d.]+`)
-	rapid.Check(t, func(t *rapid.T) {
-		lines := [][]byte{[]byte(sampleLine)}
-		for range 5 {
-			lines = append(lines, figures.ReplaceAllFunc([]byte(sampleLine), func(old []byte) []byte {
-				if rapid.IntRange(0, 3).Draw(t, "change") > 0 {
-					return old
+func eventsAsParsed(t require.TestingT, lines ...[]byte) {
+	into := func(records map[string]bool) func(plog.Logs) {
+		return func(logs plog.Logs) {
+			for _, resource := range logs.ResourceLogs().All() {
+				for _, scope := range resource.ScopeLogs().All() {
+					for _, r := range scope.LogRecords().All() {
+						records[fmt.Sprintf("%#v", []any{resource.Resource().Attributes().AsRaw(), r.Timestamp(), r.ObservedTimestamp(), r.Body().AsRaw(), r.Attributes().AsRaw(), r.EventName()})] = true
+					}
 				}
-				return []byte(number.Draw(t, "number"))
-			}))
+			}
 		}
-		sameAsParser(t, lines...)
+	}
+	skimmer := new(events)
+	for _, line := range lines {
+		want, got := map[string]bool{}, map[string]bool{}
+		err := skimmer.parse(line, into(got))
+		parsed, wantErr := parseLogs(line)
+		require.Equal(t, wantErr == nil, err == nil, "%s", line)
+		if err == nil {
+			into(want)(parsed)
+			require.Equal(t, want, got)
+		}
+	}
+}
+
+// variations draws a line, and then some with other text in place of its figures.
+func variations(t *rapid.T, line string) [][]byte {
+	figure := rapid.OneOf(rapid.StringMatching(`[1-9]\d{0,19}`), rapid.StringMatching(`[-0-9.e+]{1,6}`),
+		rapid.SampledFrom([]string{`"NaN"`, ``, `é\n\"`, `\\`, `\`, `\ud800`, "\t", "\xff", "-0", "0"}))
+	lines := [][]byte{[]byte(line)}
+	for range 5 {
+		lines = append(lines, figures.ReplaceAllFunc([]byte(line), func(old []byte) []byte {
+			if rapid.IntRange(0, 5).Draw(t, "change") < 5 {
+				return old
+			}
+			return []byte(figure.Draw(t, "figure"))
+		}))
+	}
+	return lines
+}
+
+var figures = regexp.MustCompile(`[\d.]+`)
+
+func TestSkimmedLinesAreTheParsers(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		samplesAsParsed(t, variations(t, sampleLine)...)
+		eventsAsParsed(t, variations(t, eventLine)...)
 	})
 }
 
-func FuzzSamples(f *testing.F) {
-	f.Add([]byte(sampleLine), bytes.ReplaceAll([]byte(sampleLine), []byte("1"), []byte("2")))
-	f.Fuzz(func(t *testing.T, first, second []byte) { sameAsParser(t, first, second, first) })
+func TestTheUsualLinesAreSkimmed(t *testing.T) {
+	run := scripted.New("lab", "1", 0)
+	w := run.Writer("n1")
+	for at := time.Minute; at < time.Hour; at += time.Minute {
+		w.Print(at, fmt.Sprintf("%q", at))
+		w.Log(at, "loss", -1/at.Seconds())
+	}
+	skimmer, parsed := new(events), map[plog.Logs]bool{}
+	for _, logs := range w.Logs {
+		line, _ := new(plog.JSONMarshaler).MarshalLogs(logs)
+		require.NoError(t, skimmer.parse(line, func(logs plog.Logs) { parsed[logs] = true }))
+	}
+	require.Len(t, parsed, 2)
+}
+
+func FuzzSkim(f *testing.F) {
+	for _, line := range [][]byte{[]byte(sampleLine), []byte(eventLine)} {
+		f.Add(line, bytes.ReplaceAll(line, []byte("3"), []byte("4")))
+	}
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		samplesAsParsed(t, first, second, first)
+		eventsAsParsed(t, first, second, first)
+	})
 }
 
 func TestSkimmedEventsTellTheSameStory(t *testing.T) {
