@@ -92,6 +92,8 @@ what is left of it after the grace time gets SIGKILL. It returns when they have 
 			if err := p.Cancel(cmd.Context(), selected, time.Duration(grace)); err != nil {
 				return err
 			}
+			// Some had ended by themselves, unknown to us.
+			tasks = slices.DeleteFunc(tasks, func(t *pool.Task) bool { return all && t.State.Ended() && t.State != pool.Cancelled })
 			if out := cmd.OutOrStdout(); asJSON {
 				err = printJSON(out, poolJobs{tasks})
 			} else {

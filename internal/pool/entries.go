@@ -118,6 +118,8 @@ func syntaxHint(rest string, err error) string {
 		return `it has no comments; use a field "comment"`
 	case '\'', '“', '”', '‘', '’':
 		return `use straight double quotes (")`
+	case '`':
+		return "remove the ``` lines that came along from Markdown"
 	case '\u00a0':
 		return "a non-breaking space stands here; use a plain one"
 	case ',':

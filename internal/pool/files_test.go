@@ -76,6 +76,7 @@ func TestAMistakeNamesFileLineAndField(t *testing.T) {
 		{`3}`, `10000}`, `10001 jobs, and one submission holds at most 10000`},
 		{"3}\n", `3`, `line 7, after field "n_submission": the file ends before`},
 		{`é`, "\xe9", `line 3: not UTF-8`},
+		{twoJobs, "```json\n" + twoJobs + "```", "line 1: not JSON: remove the ```"},
 		{twoJobs, `"python"`, `line 1: want an object`},
 		{twoJobs, strings.Repeat("[", 1e6), `line 1: want an object`},
 		{twoJobs, strings.Repeat(" ", maxFileSize+1), `larger than 16 MiB`},

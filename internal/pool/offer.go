@@ -50,6 +50,8 @@ func (o offer) launch(jgm string) []string {
 		"CUDA_DEVICE_ORDER=PCI_BUS_ID",
 		gpu.OwnVariable + "=" + o.Card.UUID,
 		"JGM_JOB_ID=" + o.ID,
+		// Below sshd, a first-level `bash -c` reads ~/.bashrc again, which may undo these.
+		"SHLVL=2",
 	}
 	if o.Isolate {
 		vars = append(vars, fmt.Sprintf("CUDA_VISIBLE_DEVICES=%d", o.Card.Index))

@@ -17,6 +17,7 @@ import (
 	"github.com/jobgpumonitor/jgm/internal/host"
 	"github.com/jobgpumonitor/jgm/internal/pool"
 	"github.com/jobgpumonitor/jgm/test/build"
+	"github.com/jobgpumonitor/jgm/test/conform"
 	"github.com/jobgpumonitor/jgm/test/nvml"
 	"github.com/jobgpumonitor/jgm/test/sshd"
 )
@@ -220,6 +221,8 @@ func TestCancelStopsWaitingAndRunningJobs(t *testing.T) {
 
 	s.jgm("pool", "cancel", jobs[0].ID, jobs[3].ID)
 	require.Equal(t, []string{"saved"}, s.lines("checkpoint"))
+	require.Contains(t, s.jgm("show", jobs[0].ID), "was cancelled by "+host.UserName(os.Getuid()))
+	conform.Dir(t, filepath.Join(s.home, ".jobgpumonitor", "runs", "local", jobs[0].ID))
 	require.NoError(t, sub.Wait())
 
 	a.Down()
@@ -278,4 +281,15 @@ func TestNothingStartsAfterAMistake(t *testing.T) {
 		require.Contains(t, string(out), want)
 	}
 	require.Equal(t, "No pool jobs.\n", s.jgm("pool", "ls"))
+}
+
+func TestANodeThatFailsEveryJobDoesNotUseThemUp(t *testing.T) {
+	s := newSite(t)
+	s.add("good", 1)
+	s.add("broken", 1)
+	sub := s.sub("-j", s.jobFile("jobs.json", pool.Job{Command: `[ $QG_NODE_ID = 0 ] || exit 1; ` + gated, Times: 6}))
+	s.untilSaid("jgm: broken: 3 jobs failed at once there")
+	s.append("gate", "")
+	require.NoError(t, sub.Wait())
+	s.untilStates(pool.Completed, pool.Failed, pool.Failed, pool.Failed, pool.Completed, pool.Completed)
 }

@@ -47,7 +47,7 @@ func newSite(t *testing.T) *site {
 func (s *site) add(name string, cards int, change ...func(*sshd.Options)) *machine {
 	m := &machine{cards: nvml.Cards(cards)}
 	m.Driver = nvml.Start(s, m.cards...)
-	o := sshd.Options{Home: s.home, Env: append(m.Env(), "PATH="+filepath.Dir(build.Jgm(s))+":/usr/bin:/bin")}
+	o := sshd.Options{Home: s.home, Env: append(m.Env(), "JGM_SCHEDULER=none", "PATH="+filepath.Dir(build.Jgm(s))+":/usr/bin:/bin")}
 	for _, c := range change {
 		c(&o)
 	}
@@ -84,7 +84,7 @@ func (s *site) lines(name string) []string {
 
 func (s *site) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(build.Jgm(s), args...)
-	cmd.Dir, cmd.Env = s.home, append([]string{s.net.Path(), "HOME=" + s.home}, s.env...)
+	cmd.Dir, cmd.Env = s.home, append([]string{s.net.Path(), "HOME=" + s.home, "JGM_SCHEDULER=none"}, s.env...)
 	return cmd
 }
 

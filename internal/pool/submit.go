@@ -9,9 +9,6 @@ import (
 	"time"
 )
 
-// refusalTime is how long a node that could not take a job is offered no other.
-const refusalTime = time.Minute
-
 // Assignment is a waiting task, and the card that it would get now if any.
 type Assignment struct {
 	// Index counts the submission's tasks from 0.
@@ -53,7 +50,7 @@ func (p *Pool) Submit(ctx context.Context, s *Submission, interval time.Duration
 	if err := s.store(); err != nil {
 		return err
 	}
-	refusals := map[string]refusal{}
+	resting := rests{}
 	for {
 		if err := s.reload(); err != nil {
 			return err
@@ -64,9 +61,10 @@ func (p *Pool) Submit(ctx context.Context, s *Submission, interval time.Duration
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		resting.noteFailures(s.Tasks, time.Now())
 		for i, node := range nodes {
-			if r := refusals[node.Name]; time.Since(r.time) < refusalTime {
-				nodes[i].Error, nodes[i].Cards = r.reason, nil
+			if reason := resting.reason(node.Name, time.Now()); reason != "" {
+				nodes[i].Error, nodes[i].Cards = reason, nil
 			}
 		}
 		show(nodes)
@@ -74,7 +72,7 @@ func (p *Pool) Submit(ctx context.Context, s *Submission, interval time.Duration
 			if a.GPU == nil || ctx.Err() != nil {
 				break
 			}
-			if time.Since(refusals[a.Node].time) < refusalTime || !p.connected(a.Node) {
+			if resting.reason(a.Node, time.Now()) != "" || !p.connected(a.Node) {
 				continue
 			}
 			reason, err := p.start(ctx, s, a)
@@ -82,7 +80,7 @@ func (p *Pool) Submit(ctx context.Context, s *Submission, interval time.Duration
 				return err
 			}
 			if reason != "" {
-				refusals[a.Node] = refusal{reason, time.Now()}
+				resting[a.Node] = rest{reason: reason, until: time.Now().Add(refusalRest)}
 			}
 			show(nodes)
 		}
@@ -94,11 +92,6 @@ func (p *Pool) Submit(ctx context.Context, s *Submission, interval time.Duration
 		}
 		nodes = p.Stat(ctx, s.Nodes, s.Need)
 	}
-}
-
-type refusal struct {
-	reason string
-	time   time.Time
 }
 
 // usable returns an error if waiting for these nodes would be in vain.

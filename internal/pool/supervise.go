@@ -57,6 +57,9 @@ func Supervise(in io.Reader, out io.Writer) error {
 		end.finish(await(pid, h.stop, signals))
 	}
 	end.End = time.Now()
+	if end.State == Cancelled {
+		recordCancelled(o, end.End)
+	}
 	return storeOnce(nodeFile(o.Ticket+".end"), end)
 }
 

@@ -96,6 +96,17 @@ func TestUsesTheNodesJgmBehindATalkativeShell(t *testing.T) {
 	require.NotErrorIs(t, err, io.EOF)
 }
 
+func TestTheUsersSSHConfigurationApplies(t *testing.T) {
+	n := network(t)
+	gate := n.Start("gate", sshd.Options{})
+	inner := n.Start("inner", sshd.Options{
+		Config: "ProxyJump gate\nControlMaster auto\nControlPersist 5m\nRequestTTY force\nRemoteCommand tmux attach\nControlPath " + filepath.Join(n.Bin, "master"),
+	})
+	dial(t, inner).Close()
+	dial(t, inner)
+	require.Equal(t, []int{1, 1}, []int{gate.Connections(), inner.Connections()})
+}
+
 func TestSaysWhyANodeCannotBeUsed(t *testing.T) {
 	n := network(t)
 	with := func(program, script string) []string {

@@ -37,7 +37,9 @@ func terminalOption(tty bool) string {
 }
 
 func (host SSH) ssh(ctx context.Context, argv []string, options ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, "ssh", slices.Concat(options, []string{"--", string(host), loginLine(argv)})...)
+	// ssh takes no command for a host that has a RemoteCommand, an option that is unknown before 7.6.
+	always := []string{"-o", "IgnoreUnknown=*", "-o", "RemoteCommand=none", "--", string(host), loginLine(argv)}
+	return exec.CommandContext(ctx, "ssh", slices.Concat(options, always)...)
 }
 
 // loginLine returns the text that makes any login shell run argv. sh, csh and

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/creack/pty"
 	"github.com/stretchr/testify/require"
 
 	"github.com/jobgpumonitor/jgm/test/sshd"
@@ -37,6 +39,20 @@ func TestArgumentsArriveAsWrittenUnderEveryLoginShell(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, strings.Join(awkward, "\x00")+"\x00", string(out))
 		})
+	}
+}
+
+func TestAPersonGetsATerminal(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root's sshd can hand out a terminal")
+	}
+	network(t).Start("a", sshd.Options{})
+	for tty, want := range map[bool]string{true: "/dev/pts/", false: "not a tty"} {
+		terminal, err := pty.Start(SSH("a").Interactive(t.Context(), tty, "tty"))
+		require.NoError(t, err)
+		screen, _ := io.ReadAll(terminal) // it ends in EIO
+		require.NoError(t, terminal.Close())
+		require.Contains(t, string(screen), want)
 	}
 }
 

@@ -1,5 +1,6 @@
 // Package sshd gives tests machines to log in to: a real sshd on loopback, with
-// its own keys, known_hosts, ssh configuration and home. It needs no root.
+// its own keys, known_hosts, ssh configuration and home. It needs no root,
+// except to give a session a terminal.
 package sshd
 
 import (
@@ -92,6 +93,8 @@ type Options struct {
 	Env []string
 	// Shell is the login shell, /bin/sh by default.
 	Shell string
+	// Config is more lines for the host's entry in ssh's configuration.
+	Config string
 	// Stranger leaves the host's key out of known_hosts.
 	Stranger bool
 }
@@ -126,8 +129,8 @@ func (n *Network) Start(name string, o Options) *Host {
 	if !o.Stranger {
 		n.write(base+".known", "%s %s", name, key)
 	}
-	n.write(base+".conf", "Host %[1]s\nHostName 127.0.0.1\nPort %d\nHostKeyAlias %[1]s\nUser %[3]s\nProxyCommand none\nUserKnownHostsFile %s.known\n",
-		name, listener.Addr().(*net.TCPAddr).Port, n.user, base)
+	n.write(base+".conf", "Host %[1]s\n%[5]s\nHostName 127.0.0.1\nPort %[2]d\nHostKeyAlias %[1]s\nUser %[3]s\nProxyCommand none\nUserKnownHostsFile %[4]s.known\n",
+		name, listener.Addr().(*net.TCPAddr).Port, n.user, base, o.Config)
 	n.write(base+".login", "cd && exec env %s \"$SSH_ORIGINAL_COMMAND\"\n",
 		shellescape.QuoteCommand(append(append([]string{"PATH=/usr/bin:/bin", "SHELL=" + o.Shell}, o.Env...), o.Shell, "-c")))
 	n.write(base+".sshd", `HostKey %[1]s/host_key
