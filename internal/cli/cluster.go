@@ -18,6 +18,5 @@ or reserved, and GPUs on a node that has no CPU or memory left. The figures come
 from the nodes' own counters, so they hold where others' jobs are hidden.`,
 		Example: `  jgm cluster
   jgm cluster --json | jq '.total.resources'`,
-		Args: cobra.NoArgs,
 	}, cluster.WriteGroups, cluster.LoadGroups)
 }

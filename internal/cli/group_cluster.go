@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"io"
 	"time"
 
@@ -19,10 +21,24 @@ func clusterCommands() []*cobra.Command {
 func schedulerView[T any](cmd *cobra.Command, write func(io.Writer, view.Screen, T) error, load func(context.Context, sched.Scheduler, time.Time) (T, error)) *cobra.Command {
 	// Frequent questions hurt a large cluster's controller.
 	flags := addViewFlags(cmd, 10*time.Second)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 && flags.watch != 0 && new(seconds).Set(args[0]) == nil {
+			return fmt.Errorf("write --watch=%s, with the equals sign", args[0])
+		}
+		return cobra.NoArgs(cmd, args)
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		s, err := localScheduler()
 		if err != nil {
 			return err
+		}
+		if out := cmd.OutOrStdout(); flags.json && flags.watch == 0 && !view.IsTerminal(out) {
+			// Indenting a large cluster's jobs takes longer than reading them.
+			data, err := load(cmd.Context(), s, time.Now())
+			if err != nil {
+				return err
+			}
+			return json.NewEncoder(out).Encode(data)
 		}
 		return showView(cmd, flags, func(ctx context.Context) (T, error) { return load(ctx, s, time.Now()) }, write)
 	}

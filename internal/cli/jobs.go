@@ -32,7 +32,6 @@ measures only your own. A requeued job has a row for each attempt: 123, 123/1.`,
 		Example: `  jgm jobs --mine --since 45h
   jgm jobs --user bob --since 12/25/26-20:44 --json
   jgm jobs --watch=10`,
-		Args: cobra.NoArgs,
 	}
 	cmd.Flags().VarP(&since, "since", "S", "add the jobs that ended since then: 45h, 3d, 2026-12-25, 12/25/26-20:44")
 	cmd.Flags().BoolVarP(&mine, "mine", "m", false, "only my jobs")

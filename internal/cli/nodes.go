@@ -21,7 +21,6 @@ MEMORY is what the scheduler has given to jobs. OS FREE is what the node's
 kernel calls free.`,
 		Example: `  jgm nodes --gpu
   jgm nodes --json | jq -r '.nodes[] | select(.reason) | .name'`,
-		Args: cobra.NoArgs,
 	}
 	gpuOnly := cmd.Flags().BoolP("gpu", "g", false, "only the nodes with GPUs")
 	return schedulerView(cmd, cluster.WriteNodes, func(ctx context.Context, s sched.Scheduler, now time.Time) (*cluster.Nodes, error) {

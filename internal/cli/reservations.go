@@ -22,7 +22,6 @@ blocks, with the time limit that would fit before it.
 A job is blocked when, even on an empty cluster, too few nodes that could hold
 it stay clear of reservations for its whole time limit.`,
 		Example: `  jgm reservations`,
-		Args:    cobra.NoArgs,
 	}, cluster.WriteReservations, func(ctx context.Context, s sched.Scheduler, now time.Time) (*cluster.Reservations, error) {
 		return cluster.LoadReservations(ctx, s, host.UserName(os.Getuid()), now)
 	})

@@ -31,43 +31,40 @@ func (j *Job) Inherit(earlier *Job) {
 // Merge joins the queue's records and accounting's into one for each attempt,
 // in the order of CompareJobs. Accounting has the last word on an attempt that has ended.
 func Merge(queue, accounted []Job) []Job {
-	jobs := slices.Concat(queue, accounted)
-	if len(queue) > 0 && len(accounted) > 0 {
-		at := make(map[schema.RunID]int, len(queue))
-		for i := range queue {
+	// Jobs are large and there may be many, so each is moved only once.
+	order := make([]*Job, len(queue), len(queue)+len(accounted))
+	at := make(map[schema.RunID]int, min(len(queue), len(accounted)))
+	for i := range accounted {
+		at[accounted[i].RunID()] = -1
+	}
+	for i := range queue {
+		order[i] = &queue[i]
+		if _, both := at[queue[i].RunID()]; both {
 			at[queue[i].RunID()] = i
 		}
-		jobs = jobs[:len(queue)]
-		for _, job := range accounted {
-			i, queued := at[job.RunID()]
-			switch {
-			case !queued || jobs[i].User != job.User:
-				jobs = append(jobs, job)
-			case job.State == schema.StateEnded && !job.End.Before(jobs[i].Submit):
-				job.Inherit(&jobs[i])
-				jobs[i] = job
-			case job.State == schema.StateEnded: // an older job with the same id
-				jobs = append(jobs, job)
-			default:
-				jobs[i].Steps = job.Steps
-			}
+	}
+	for k := range accounted {
+		job := &accounted[k]
+		switch i := at[job.RunID()]; {
+		case i < 0 || order[i].User != job.User:
+			order = append(order, job)
+		case job.State == schema.StateEnded && !job.End.Before(order[i].Submit):
+			merged := *job
+			merged.Inherit(order[i])
+			order[i] = &merged
+		case job.State == schema.StateEnded: // an older job with the same id
+			order = append(order, job)
+		default:
+			merged := *order[i]
+			merged.Steps, order[i] = job.Steps, &merged
 		}
 	}
-	return sorted(jobs)
-}
-
-// sorted moves each job once, since jobs are large and there may be many.
-func sorted(jobs []Job) []Job {
-	order := make([]*Job, len(jobs))
-	for i := range jobs {
-		order[i] = &jobs[i]
-	}
 	slices.SortFunc(order, CompareJobs)
-	result := make([]Job, len(jobs))
+	jobs := make([]Job, len(order))
 	for i, job := range order {
-		result[i] = *job
+		jobs[i] = *job
 	}
-	return result
+	return jobs
 }
 
 // CompareJobs orders jobs by id, and the attempts of one from oldest to newest.
@@ -138,7 +135,7 @@ func Found(id string, jobs []Job, errs ...error) ([]Job, error) {
 		}
 	}
 	if len(found) > 0 {
-		return sorted(found), nil
+		return Merge(found, nil), nil
 	}
 	errs = slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, ErrNoAccounting) })
 	if err := errors.Join(errs...); err != nil {

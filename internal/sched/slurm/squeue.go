@@ -77,7 +77,7 @@ func (s *scheduler) squeue(ctx context.Context, selection ...string) (sched.List
 }
 
 func parseSqueue(out, delimiter string, now time.Time) (sched.Listing, error) {
-	jobs := jobList{jobs: make([]sched.Job, 0, strings.Count(out, delimiter+"\n")+1)}
+	jobs := jobList{jobs: make([]sched.Job, 0, min(strings.Count(out, "\n"), len(out)/len(squeueFields)/len(delimiter))+1)}
 	unreadable, err := readTable("squeue", out, delimiter, len(squeueFields), func(row []string) bool {
 		var j sched.Job
 		offset, ok := queuedJob(&j, row, now)

@@ -15,7 +15,8 @@ import (
 // Jobs is the view of `jgm jobs`.
 type Jobs struct {
 	Heading
-	Jobs   []Job `json:"jobs"`
+	User   string `json:"user,omitempty"` // whose jobs they are, if not everybody's
+	Jobs   []Job  `json:"jobs"`
 	Totals struct {
 		ByState     []Total `json:"by_state"`
 		ByPartition []Total `json:"by_partition"`
@@ -102,7 +103,7 @@ type JobsQuery struct {
 
 // LoadJobs asks for the jobs and adds them up.
 func LoadJobs(ctx context.Context, s sched.Scheduler, q JobsQuery, now time.Time) (*Jobs, error) {
-	v := &Jobs{Heading: Heading{Scheduler: s.Name(), Time: now.Truncate(time.Second)}}
+	v := &Jobs{Heading: Heading{Scheduler: s.Name(), Time: now.Truncate(time.Second)}, User: q.User}
 	list, err := listJobs(ctx, s, q)
 	if _, partly := errors.AsType[*sched.AccountingError](err); partly {
 		v.note("Most ended jobs are missing: " + err.Error() + ".")

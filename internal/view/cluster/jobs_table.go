@@ -3,6 +3,7 @@ package cluster
 import (
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jobgpumonitor/jgm/internal/view"
@@ -44,7 +45,7 @@ var statusStyles = map[string]view.Style{
 func WriteJobs(w io.Writer, s view.Screen, v *Jobs) error {
 	p := newPage(w, s)
 	if len(v.Jobs) == 0 {
-		p.say(view.Plain, 0, "No jobs.")
+		p.say(view.Plain, 0, strings.TrimSuffix("No jobs of "+v.User, " of ")+".")
 		return p.finish(&v.Heading)
 	}
 	t := view.NewTable(jobColumns...)

@@ -3,7 +3,7 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"log"
 	"os"
@@ -18,6 +18,7 @@ import (
 const (
 	dirVariable = "JGM_BENCH_VIEWS"
 	rounds      = 5
+	noteName    = "reply-%d-%d"
 )
 
 var views = []string{"jobs", "jobs --json", "jobs --since 1d", "cluster", "nodes", "nodes --json", "reservations"}
@@ -27,7 +28,10 @@ func main() {
 	var err error
 	switch dir := os.Getenv(dirVariable); {
 	case dir != "":
-		err = standIn(dir, filepath.Base(os.Args[0]), os.Args[1:])
+		start := time.Now()
+		if err = standIn(dir, filepath.Base(os.Args[0]), os.Args[1:]); err == nil {
+			err = os.WriteFile(filepath.Join(dir, fmt.Sprintf(noteName, start.UnixNano(), time.Now().UnixNano())), nil, 0o600)
+		}
 	case len(os.Args) == 2:
 		err = bench(os.Args[1])
 	default:
@@ -53,8 +57,8 @@ func bench(jgm string) error {
 			return err
 		}
 	}
-	fmt.Printf("%d nodes, %d jobs; median of %d; target: 1 s, here with the stand-in scheduler's replies counted in\n", nodes, jobs, rounds)
-	fmt.Printf("%-22s %8s %8s %8s %8s\n", "", "wall s", "CPU s", "MiB", "lines")
+	fmt.Printf("%d nodes, %d jobs; median of %d; own: with no command of the scheduler's running; target: 1 s\n", nodes, jobs, rounds)
+	fmt.Printf("%-22s %8s %8s %8s %8s\n", "", "own s", "wall s", "peak MiB", "out KiB")
 	for _, view := range views {
 		var runs []run
 		for range rounds + 1 {
@@ -65,35 +69,58 @@ func bench(jgm string) error {
 			runs = append(runs, r)
 		}
 		runs = runs[1:] // the first has the stand-in generate its output
-		slices.SortFunc(runs, func(a, b run) int { return int(a.wall - b.wall) })
+		slices.SortFunc(runs, func(a, b run) int { return int(a.own - b.own) })
 		r := runs[rounds/2]
-		fmt.Printf("%-22s %8.2f %8.2f %8d %8d\n", "jgm "+view, r.wall.Seconds(), r.cpu.Seconds(), r.kib>>10, r.lines)
+		fmt.Printf("%-22s %8.2f %8.2f %8d %8d\n", "jgm "+view, r.own.Seconds(), r.wall.Seconds(), r.kib>>10, r.printed>>10)
 	}
 	return nil
 }
 
 type run struct {
-	wall, cpu time.Duration
+	own, wall time.Duration
 	kib       int64
-	lines     lineCount
+	printed   byteCount
 }
 
-type lineCount int
+type byteCount int
 
-func (n *lineCount) Write(p []byte) (int, error) {
-	*n += lineCount(bytes.Count(p, []byte{'\n'}))
+func (n *byteCount) Write(p []byte) (int, error) {
+	*n += byteCount(len(p))
 	return len(p), nil
 }
 
 func measure(jgm, dir, view string) (r run, err error) {
 	cmd := exec.Command(jgm, strings.Fields(view)...)
 	cmd.Env = []string{"PATH=" + dir, "HOME=" + dir, dirVariable + "=" + dir}
-	cmd.Stdout, cmd.Stderr = &r.lines, os.Stderr
+	cmd.Stdout, cmd.Stderr = &r.printed, os.Stderr
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
 		return r, fmt.Errorf("jgm %s: %w", view, err)
 	}
-	r.wall, r.cpu = time.Since(start), cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()
+	r.wall = time.Since(start)
 	r.kib = cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-	return r, nil
+	replying, err := replyTime(dir)
+	r.own = r.wall - replying
+	return r, err
+}
+
+// replyTime takes the stand-ins' notes, and returns for how long at least one ran.
+func replyTime(dir string) (total time.Duration, err error) {
+	notes, _ := filepath.Glob(filepath.Join(dir, "reply-*"))
+	spans := make([][2]int64, len(notes))
+	for i, note := range notes {
+		if _, err := fmt.Sscanf(filepath.Base(note), noteName, &spans[i][0], &spans[i][1]); err != nil {
+			return 0, err
+		}
+		if err := os.Remove(note); err != nil {
+			return 0, err
+		}
+	}
+	slices.SortFunc(spans, func(a, b [2]int64) int { return cmp.Compare(a[0], b[0]) })
+	var reached int64
+	for _, span := range spans {
+		total += time.Duration(max(span[1]-max(span[0], reached), 0))
+		reached = max(reached, span[1])
+	}
+	return total, nil
 }
