@@ -46,8 +46,8 @@ type recording struct {
 }
 
 func newRecording(opts Options, settings Settings, job Job) *recording {
-	// The default is a thread and a collector for each of the node's cores.
-	runtime.GOMAXPROCS(2)
+	// With more, each wake-up sets another thread spinning, which doubles the idle cost.
+	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(50) // the heap is small, so collecting it is cheap
 	s := &recording{
 		opts: opts, settings: settings, job: job, started: time.Now(),

@@ -1,9 +1,11 @@
 package mask
 
 import (
+	"hash/maphash"
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // A name is judged by its words, so that TOKENIZERS_PARALLELISM, --max-tokens
@@ -55,6 +57,27 @@ func judge(name string) strength {
 		}
 	}
 	return verdict
+}
+
+type judgement struct {
+	name     string
+	strength strength
+}
+
+var (
+	judged     [256]atomic.Pointer[judgement]
+	judgedSeed = maphash.MakeSeed()
+)
+
+// judgeAgain is judge for output, where the same few names come on every line.
+func judgeAgain(name string) strength {
+	slot := &judged[maphash.String(judgedSeed, name)%uint64(len(judged))]
+	j := slot.Load()
+	if j == nil || j.name != name {
+		j = &judgement{strings.Clone(name), judge(name)}
+		slot.Store(j)
+	}
+	return j.strength
 }
 
 // Names is a list of variable names as a user gives it: separated by commas or

@@ -75,7 +75,7 @@ func secretAfter(s, word string, i int) stretch {
 	if !assigns && (!flag || !strings.Contains(between, " ")) {
 		return stretch{}
 	}
-	switch judge(word) {
+	switch judgeAgain(word) {
 	case plain:
 		return stretch{}
 	case weak:

@@ -15,6 +15,7 @@ import (
 
 	"github.com/jobgpumonitor/jgm/exporter/otlpfile"
 	"github.com/jobgpumonitor/jgm/internal/spool"
+	"github.com/jobgpumonitor/jgm/schema"
 )
 
 const (
@@ -84,7 +85,7 @@ func (s *store) add(e Event) {
 	defer s.mu.Unlock()
 	s.sequence++
 	s.dropped.Add(int64(s.events[l].push(numbered{e, s.sequence}, weight)))
-	s.schedule(l == vital || s.events[l].weight > 2*batchBytes)
+	s.schedule(l == vital || e.Name == schema.EventHeartbeat || s.events[l].weight > 2*batchBytes)
 }
 
 // lineSink queues the lines that an exporter writes.
@@ -100,11 +101,12 @@ func (w lineSink) Write(line []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dropped.Add(int64(w.lines.push(bytes.Clone(line), len(line))))
-	s.schedule(w.lines.weight > 2*batchBytes)
+	s.schedule(w.lines == s.lines[spool.Metrics] || w.lines.weight > 2*batchBytes)
 	return len(line), nil
 }
 
-// schedule sees to it that the goroutine wakes. An idle job costs no wake-ups.
+// schedule sees to it that the goroutine wakes. Heartbeats and samples come
+// alone, so waiting for company would only cost an idle job another wake-up.
 func (s *store) schedule(now bool) {
 	if now && !s.failing {
 		select {

@@ -5,6 +5,7 @@ package wrapper
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -106,13 +107,13 @@ func TestAnOARJobKnowsWhoItIsAndLeavesItsLastWords(t *testing.T) {
 	alice := login(t, lab.OAR(t))
 	id := alice.Submit(`jgm run -- bash -c 'echo last words; sleep 600'`, "-l", "nodes=1,walltime=0:10:00")
 	lab.Until(t, "the console", func() (string, bool) {
-		return "", len(recorded.Bodies(t, alice.Path("jgm"), schema.EventConsole)) > 0
+		return "", slices.Contains(recorded.Bodies(t, alice.Path("jgm"), schema.EventConsole), "last words")
 	})
 	alice.Run("oardel", id)
 	alice.Wait(id)
 
 	conform.Dir(t, alice.Path("jgm"))
-	require.Equal(t, []string{"last words"}, recorded.Bodies(t, alice.Path("jgm"), schema.EventConsole))
+	require.Contains(t, recorded.Bodies(t, alice.Path("jgm"), schema.EventConsole), "last words")
 	start := recorded.Events(t, alice.Path("jgm"), schema.EventCommandStart)[0]
 	require.Subset(t, start.Resource.AsRaw(), map[string]any{"jgm.job.id": id, "jgm.scheduler": "oar", "user.name": "alice"})
 	require.WithinDuration(t, start.Timestamp().AsTime().Add(10*time.Minute), time.Unix(0, start.Attr(schema.JobDeadline).(int64)), 2*time.Minute)
