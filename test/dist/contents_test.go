@@ -104,7 +104,7 @@ func TestSystemdAcceptsTheUnits(t *testing.T) {
 	analyze, prefix := need(t, "systemd-analyze"), u.unpack("jgm-collector")
 	assert.Empty(t, u.sh(`cd "$2"/lib/systemd/system; sed -i "s|/usr/bin|$2/bin|" *.service
 		for unit in *.service; do "$1" security --offline=true --threshold=40 "$PWD/$unit" >&2; done
-		install -Dt jgm-collector.service.d "$2"/share/jgm/systemd/setuid-clients.conf
+		install -Dm644 -t jgm-collector.service.d "$2"/share/jgm/systemd/setuid-clients.conf
 		"$1" verify --man=no "$PWD"/*.service 2>&1`, analyze, prefix))
 }
 

@@ -71,6 +71,7 @@ for epoch in outer:
 for _ in tqdm(iter("abc"), desc="endless", postfix="acc: 0.5, ppl=nan"): pass
 for _ in trange(3, desc="hidden", disable=None): pass
 left = tqdm(total=9, desc="left open")
+left.set_postfix({"train loss": "0.25", "val loss": 2 / 3})
 left.update(4)
 raise SystemExit
 `)
@@ -91,6 +92,7 @@ raise SystemExit
 		assert.Less(t, len(byName["batches"]), 10)
 		assert.Regexp(t, `^endless: 3 it, .*acc=0.5 ppl=NaN$`, last("endless").Body().Str())
 		assert.EqualValues(t, 4, last("left open").Attr(schema.ProgressN))
+		assert.Equal(t, map[string]any{"train loss": 0.25, "val loss": 2.0 / 3}, last("left open").Attr(schema.Values))
 	})
 }
 

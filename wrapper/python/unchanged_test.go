@@ -15,11 +15,11 @@ import (
 
 func TestTheInterpreterIsAsWithoutJgm(t *testing.T) {
 	eachPython(t, func(t *testing.T, python string) {
-		j := newJob(t, python, "PYTHONWARNINGS=error", "PYTHONDEVMODE=1")
+		j := newJob(t, python, "PYTHONWARNINGS=error", "PYTHONDEVMODE=1", "PYTHONDONTWRITEBYTECODE=1")
 		j.runUnchanged(`
 import os, sys
 print(os.open(__file__, os.O_RDONLY), os.listdir("/proc/self/task") == [str(os.getpid())])
-print(sys.excepthook is sys.__excepthook__, "sitecustomize" in sys.modules)
+print(sys.excepthook is sys.__excepthook__, "sitecustomize" in sys.modules, sys.dont_write_bytecode)
 import logging, signal, threading
 print(type(logging.__loader__), type(threading.__spec__.loader), logging.root.handlers)
 print([signal.getsignal(s) for s in range(1, 32)])

@@ -108,8 +108,8 @@ func BenchmarkTrainingLoop(b *testing.B) {
 }
 
 // BenchmarkPythonStart starts an empty Python 60 times under one wrapper, with
-// and without the hook in turn, and compares the median CPU times. "uncached"
-// is a node's first Python, or one that may not write bytecode: it compiles the package.
+// and without the hook in turn, and compares the median CPU times. "no-bytecode"
+// sets PYTHONDONTWRITEBYTECODE, as container images do.
 func BenchmarkPythonStart(b *testing.B) {
 	const timer = `
 import os, sys
@@ -117,7 +117,7 @@ bare = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
 for env in [bare, os.environ] * 60:
     used = os.wait4(os.posix_spawn(sys.executable, [sys.executable, "-c", ""], env), 0)[2]
     print(used.ru_utime + used.ru_stime)`
-	for noCache, mode := range []string{"cached", "uncached"} {
+	for noCache, mode := range []string{"default", "no-bytecode"} {
 		b.Run(mode, func(b *testing.B) {
 			tmp, err := os.MkdirTemp("/tmp", "bench")
 			require.NoError(b, err)

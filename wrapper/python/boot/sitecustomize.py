@@ -17,9 +17,14 @@ try:
     import sitecustomize  # noqa: F401
 finally:
     if sys.version_info >= (3, 9):
+        # Container images often turn bytecode off. Ours goes into jgm's own folder,
+        # and without it each start would compile the package.
+        _no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, False
         try:
             from jobgpumonitor import _hooks
 
             _hooks.install()
         except Exception:
             pass
+        finally:
+            sys.dont_write_bytecode = _no_bytecode

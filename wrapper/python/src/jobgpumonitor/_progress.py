@@ -32,7 +32,8 @@ class _State:
         self.sent_at = 0.0
         self.sent: object = None
         self.n = 0.0
-        self.exact: dict[str, float] = {}
+        # The names given to set_postfix, each with its value if that was a float.
+        self.given: dict[str, float | None] = {}
 
 
 def patch_tqdm(std: Any) -> None:
@@ -62,7 +63,7 @@ def patch_tqdm(std: Any) -> None:
     def observed_set_postfix(bar: Any, ordered_dict: Any = None, *args: Any, **kwargs: Any) -> Any:
         if state := getattr(bar, "_jgm", None):
             given = {**ordered_dict, **kwargs} if isinstance(ordered_dict, dict) else kwargs
-            state.exact = {name: x for name, x in given.items() if isinstance(x, float)}
+            state.given = {name: x if isinstance(x, float) else None for name, x in given.items()}
         return set_postfix(bar, ordered_dict, *args, **kwargs)
 
     def report_open_bars() -> None:
@@ -101,17 +102,21 @@ def _report(bar: Any, always: bool = False, done: bool = False) -> None:
                 total=total,
                 unit=bar.unit,
                 done=done,
-                values=_values(shown[3], state.exact),
+                values=_values(shown[3], state.given),
             )
     except Exception:
         pass
 
 
-def _values(postfix: str, exact: dict[str, float]) -> dict[str, float]:
+def _values(postfix: str, given: dict[str, float | None]) -> dict[str, float]:
     """Return the numbers of a postfix, with the digits that tqdm rounded away."""
-    values = {name: float(digits) for name, digits in _NAMED_NUMBER.findall(postfix[:2000])}
+    values: dict[str, float] = {}
+    for part in postfix[:2000].split(", "):
+        name, _, text = part.partition("=")
+        if name not in given:  # free text, in which a name is one word
+            values.update((word, float(digits)) for word, digits in _NAMED_NUMBER.findall(part))
+        elif found := _NAMED_NUMBER.match(f"x={text}"):
+            shown, exact = float(found[2]), given[name]
+            values[name] = exact if exact and isclose(exact, shown, rel_tol=0.01) else shown
     values.pop("v_num", None)  # the number of Lightning's log folder
-    for name, shown in values.items():
-        if name in exact and isclose(exact[name], shown, rel_tol=0.01):
-            values[name] = exact[name]
     return values
