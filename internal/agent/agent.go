@@ -29,8 +29,8 @@ const (
 	stopWait = 5 * time.Second
 
 	// Three followers read at once, and share the agent's 30 MB.
-	batchBytes = 128 << 10
-	readers    = 2
+	batchBytes = 64 << 10
+	readers    = 1
 )
 
 // ErrStopped tells that the agent's installation has been removed.
@@ -60,7 +60,7 @@ func lease(root string) state.Lease {
 // threads and caches for each of a hundred cores.
 func Thrift() {
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
-	debug.SetGCPercent(50)
+	debug.SetGCPercent(30)
 }
 
 // Run is the directory's one agent, until ctx ends. If there is another, the

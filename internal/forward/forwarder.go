@@ -122,7 +122,7 @@ func (f *Forwarder) follow(ctx context.Context, warn func(error)) *follow.Follow
 	var enlisted atomic.Bool
 	var warned atomic.Int64
 	follower := follow.New(follow.Config{
-		Dirs: []string{f.to.root}, Store: f.to.store(), Sink: f.client, BatchBytes: batchBytes, Readers: 4, Warn: warn,
+		Dirs: []string{f.to.root}, Store: f.to.store(), Sink: f.client, BatchBytes: batchBytes, Readers: 2, Warn: warn,
 		Claim: func(run follow.Run) (func(), bool) {
 			_, release, err := f.to.lease(run.ID).Take(ctx, rolePass)
 			if held, ok := errors.AsType[*state.HeldError](err); ok {
