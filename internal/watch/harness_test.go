@@ -161,13 +161,16 @@ func (s *scene) job(id, state string) sched.Job {
 
 func (s *scene) list(jobs ...sched.Job) { s.with(func() { s.queue = jobs }) }
 
-// end takes everything off the queue, and puts the job into accounting.
+// end moves a job from the queue into accounting.
 func (s *scene) end(job sched.Job, outcome string) {
 	job.State, job.Outcome, job.Accounted, job.Stdout, job.Stderr = schema.StateEnded, outcome, true, "", ""
 	if job.End.IsZero() {
 		job.End = time.Now()
 	}
-	s.with(func() { s.queue, s.accounting = nil, append(s.accounting, job) })
+	s.with(func() {
+		s.queue = slices.DeleteFunc(slices.Clone(s.queue), func(j sched.Job) bool { return j.ID == job.ID })
+		s.accounting = append(s.accounting, job)
+	})
 }
 
 type event struct {

@@ -253,6 +253,9 @@ func (w *Watcher) miss(a *answer) {
 				job.NativeState, job.Reason, job.NativeReason, job.Suspended = "", "", "", false
 				if restarts[job.ID] > job.Restart {
 					job.Outcome = schema.OutcomeRequeued
+				} else if r.Job.State == schema.StatePending && job.Array.ID != "" && a.accountingErr == nil && !r.Wrapped {
+					// Slurm keeps no record of one waiting task that is cancelled out of its array.
+					job.Outcome = schema.OutcomeCancelled
 				}
 				r.update(&job)
 			}

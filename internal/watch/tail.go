@@ -35,6 +35,8 @@ type tail struct {
 	// asked is when the last reading was ordered, and read when the last that is dealt with began.
 	asked, read time.Time
 	busy        bool
+	// last tells that the last reading was ordered for an ended job, and so takes a line without an end too.
+	last bool
 	// fresh holds a reading that waits to be sure that no wrapper has the same lines.
 	fresh *reading
 }
@@ -79,9 +81,9 @@ func (t *tick) tail(r *run) (done bool) {
 	}
 	ended := job.State == schema.StateEnded
 	need := later(r.Gone, r.born)
-	done = tl.read.After(need)
+	done = tl.read.After(need) && (!ended || tl.last && !tl.busy && tl.fresh == nil)
 	if !tl.busy && tl.fresh == nil && (!done || !ended && !t.w.once && t.now.Sub(tl.asked) >= t.polls(tailPolls)) {
-		tl.busy, tl.asked = true, t.now
+		tl.busy, tl.asked, tl.last = true, t.now, ended
 		t.toTail = append(t.toTail, tailing{run: r, job: job, offsets: maps.Clone(r.Tailed), recall: tl.read.IsZero()})
 	}
 	done = done || t.now.Sub(need) > tailWaitPolls*t.w.cfg.Follow.Poll && tl.fresh == nil

@@ -264,6 +264,18 @@ func TestAWaitingArrayIsUnfoldedWithinALimit(t *testing.T) {
 	assert.Len(t, s.events(state), mostWaitingTasks)
 }
 
+func TestAWaitingTaskThatVanishesWasCancelled(t *testing.T) {
+	s := newScene(t)
+	s.start()
+	array := s.job("", pending)
+	array.SetTask("7", "1-3")
+	s.list(array)
+	s.expect(state, schema.JobState, pending, pending, pending)
+	array.SetTask("7", "1,3")
+	s.list(array)
+	assert.Equal(t, "7_2", schema.JobID.Text(s.expect(verdict, schema.Cause, "cancelled")[0].resource))
+}
+
 func appendTo(t *testing.T, path, text string) {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	require.NoError(t, err)
@@ -378,16 +390,18 @@ func TestTwoShardsSendEachRunOnceAndTheFirstJudgesAll(t *testing.T) {
 	const jobs = 8
 	for i := range jobs {
 		job := s.job(fmt.Sprint(i), running)
-
 		s.wrap(job.RunID(), time.Now()).exit(42, time.Now())
 		s.end(job, schema.OutcomeFailed)
 	}
-	s.until(func() bool { return len(s.events(verdict)) >= jobs && len(s.events(schema.EventCommandEnd)) >= jobs })
+	final := func() []event {
+		return slices.DeleteFunc(s.events(verdict), func(e event) bool { return !schema.Final.Is(e.Attributes()) })
+	}
+	s.until(func() bool { return len(final()) >= jobs && len(s.events(schema.EventCommandEnd)) >= jobs })
 	s.pass(10)
 	assert.Len(t, s.events(schema.EventCommandEnd), jobs)
 	assert.Len(t, s.events(state), jobs)
-	require.Len(t, s.events(verdict), jobs)
-	for _, e := range s.events(verdict) {
+	require.Len(t, final(), jobs)
+	for _, e := range final() {
 		assert.Contains(t, e.Body().Str(), "42", "the verdict rests on the files")
 	}
 }

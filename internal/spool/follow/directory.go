@@ -44,6 +44,7 @@ type directory struct {
 	users     map[string]bool
 	failure   error
 	warned    time.Time
+	warning   string
 }
 
 // expand returns the directories of a pattern that are new. It lists only the
@@ -227,12 +228,14 @@ func (d *directory) warn(err error) {
 	d.note(err)
 }
 
-// note passes on at most one warning a minute, so that no user can flood the log.
+// note passes on at most one warning a minute, and the same one once an hour,
+// so that no user can flood the log.
 func (d *directory) note(err error) {
 	d.f.mu.Lock()
-	quiet := time.Since(d.warned) < time.Minute
+	since := time.Since(d.warned)
+	quiet := since < time.Minute || since < time.Hour && err.Error() == d.warning
 	if !quiet {
-		d.warned = time.Now()
+		d.warned, d.warning = time.Now(), err.Error()
 	}
 	d.f.mu.Unlock()
 	if !quiet {
