@@ -16,6 +16,12 @@ import (
 	"github.com/jobgpumonitor/jgm/schema"
 )
 
+// A question that failed is put again, after so many scans and so many times.
+const (
+	askAgainAfter = 20
+	maxAsks       = 3
+)
+
 // question is what the scheduler is asked, once, about a job whose processes
 // do not tell: they may not be read, or none has started on this node.
 type question struct {
@@ -25,19 +31,21 @@ type question struct {
 
 type answer struct {
 	placement sched.Placement
+	guessed   bool
 	indices   []int
 	err       error
 }
 
 func (f *finder) enquire(j *job) {
 	// A job that has just appeared is given a scan to start its script.
-	if j.asked || j.new && j.scans < 2 {
+	again := j.failed && j.asks < maxAsks && j.scans >= j.askedAt+askAgainAfter
+	if j.asks > 0 && !again || j.new && j.scans < 2 {
 		return
 	}
 	hostname, _ := os.Hostname()
 	short, _, _ := strings.Cut(hostname, ".")
 	q := question{scheduler: j.placement.Scheduler, id: j.placement.NativeID, node: cmp.Or(j.node(), f.opts.Node, short)}
-	if q.identity = j.placement.ID == ""; q.identity {
+	if q.identity = j.placement.ID == "" || j.guessed; q.identity {
 		q.scheduler, q.id = j.group.Scheduler, j.group.ID
 	}
 	// A monitor's own step is given all the job's cards.
@@ -45,7 +53,7 @@ func (f *finder) enquire(j *job) {
 	if q.id == "" || !q.identity && !q.cards {
 		return
 	}
-	j.asked, j.answer = true, make(chan answer, 1)
+	j.asks, j.askedAt, j.failed, j.waited, j.answer = j.asks+1, j.scans, false, false, make(chan answer, 1)
 	go func(reply chan<- answer) { reply <- f.ask(f.asking, q) }(j.answer)
 }
 
@@ -63,10 +71,10 @@ func (f *finder) await(ctx context.Context, j *job) {
 		}
 	}
 	a := <-j.answer
-	j.answer = nil
+	j.answer, j.failed = nil, a.err != nil
 	j.indices = addOnce(j.indices, a.indices...)
-	if j.placement.ID == "" {
-		j.placement = a.placement
+	if j.placement.ID == "" || j.guessed {
+		j.placement, j.guessed = a.placement, a.guessed
 	}
 	if u, err := user.Lookup(a.placement.User); j.uid == noUser && err == nil {
 		j.uid, _ = strconv.Atoi(u.Uid)
@@ -89,7 +97,7 @@ func askScheduler(ctx context.Context, q question) answer {
 	}
 	// Without an answer, the cgroup's number is still the id of most jobs.
 	a.placement = sched.Placement{Scheduler: q.scheduler, Cluster: q.scheduler, ID: q.id, NativeID: q.id}
-	if q.scheduler == slurm.Name {
+	if a.guessed = true; q.scheduler == slurm.Name {
 		a.placement.Node = q.node
 	}
 	scheduler, err := detect.Open(q.scheduler, detect.Options{})
@@ -104,6 +112,7 @@ func askScheduler(ctx context.Context, q question) answer {
 		isPart := slices.ContainsFunc(j.Components, func(c sched.Component) bool { return c.NativeID == q.id })
 		if j.State != schema.StatePending && (isPart || j.NativeID == q.id || len(jobs) == 1) {
 			p := &a.placement
+			a.guessed = false
 			p.Cluster, p.ID, p.Restart, p.Name, p.User = j.Cluster, j.ID, j.Restart, j.Name, j.User
 			if !isPart {
 				p.NativeID = j.NativeID

@@ -39,13 +39,16 @@ type job struct {
 
 	// placement has no ID while the job has not been identified.
 	placement sched.Placement
+	// guessed says that the placement is only what the cgroup's name tells.
+	guessed bool
 	// What it was given: cards by UUID or by index, and whether that is all.
 	uuids    []string
 	indices  []int
 	complete bool
 
-	asked, waited bool
-	answer        chan answer
+	asks, askedAt  int  // how often the scheduler was asked, and at which of the job's scans
+	failed, waited bool // the last time
+	answer         chan answer
 }
 
 // sighting is what is known of one process.
@@ -229,8 +232,8 @@ func (j *job) describe(p sched.Placement, uid int, getenv func(string) string) {
 	}
 	// A numbered step may have only a part of what the job has.
 	whole := !sched.IsNumber(p.Step)
-	if j.placement.ID == "" || whole && !j.complete {
-		j.placement = p
+	if j.placement.ID == "" || j.guessed || whole && !j.complete {
+		j.placement, j.guessed = p, false
 	}
 	j.complete = j.complete || whole
 	for entry := range strings.SplitSeq(cmp.Or(getenv("CUDA_VISIBLE_DEVICES"), getenv("ROCR_VISIBLE_DEVICES")), ",") {

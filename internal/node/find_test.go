@@ -157,6 +157,30 @@ func TestTheSchedulerIsAskedOnceForWhatProcessesDoNotTell(t *testing.T) {
 	assert.Len(t, n.warnings, 1)
 }
 
+func TestAGuessGivesWayToALaterAnswerOrAStep(t *testing.T) {
+	n := newFakeNode(t, Options{})
+	placed := func(cluster string) sched.Placement {
+		return sched.Placement{Scheduler: "slurm", Cluster: cluster, ID: "7", NativeID: "7"}
+	}
+	n.reply = answer{placement: placed("slurm"), guessed: true, err: errors.New("the controller is down")}
+	n.start(1, 0, "/slurm/uid_1001/job_7/step_extern", "")
+	for range askAgainAfter {
+		require.Equal(t, []string{"slurm/7/0 [1] []"}, n.found())
+	}
+	require.Len(t, n.questions, 1)
+	n.reply = answer{placement: placed("lab"), indices: []int{2}}
+	assert.Equal(t, []string{"lab/7/0 [1] [2]"}, n.found())
+
+	n.reply = answer{placement: placed("slurm"), guessed: true, err: errors.New("it stays down")}
+	n.start(2, 0, "/slurm/uid_1001/job_8/step_extern", "")
+	for range (maxAsks + 2) * askAgainAfter {
+		n.found()
+	}
+	assert.Len(t, n.questions, 2+maxAsks)
+	n.start(3, 0, "/slurm/uid_1001/job_8/step_0", onN1+"SLURM_JOB_ID=8 SLURM_STEP_ID=0")
+	assert.Contains(t, n.found(), "lab/8/0 [2 3] []")
+}
+
 func TestAProcessThatIsStuckHoldsUpNoOtherJob(t *testing.T) {
 	t.Parallel()
 	n := newFakeNode(t, Options{})

@@ -18,6 +18,7 @@ import (
 	"github.com/jobgpumonitor/jgm/internal/host"
 	"github.com/jobgpumonitor/jgm/internal/record"
 	"github.com/jobgpumonitor/jgm/internal/sample"
+	"github.com/jobgpumonitor/jgm/schema"
 )
 
 // DefaultInterval is how often a site samples.
@@ -73,6 +74,7 @@ type Watcher struct {
 }
 
 type watched struct {
+	run      schema.RunID
 	recorder *record.Recorder
 	sampler  *sample.Sampler
 	view     chan sample.View
@@ -113,7 +115,7 @@ func (w *Watcher) Run(ctx context.Context, use func([]Reading)) {
 func (w *Watcher) Sample(ctx context.Context) []Reading {
 	jobs := w.finder.scan(ctx)
 	for j, old := range w.watched {
-		if !slices.Contains(jobs, j) {
+		if !slices.Contains(jobs, j) || old.run != j.placement.RunID() { // it has ended, or its name was a guess
 			delete(w.watched, j)
 			w.retire(old)
 		}
@@ -176,10 +178,12 @@ func (w *Watcher) watch(j *job) *watched {
 		role = sample.Monitor
 	}
 	recorder := record.Open(record.Options{Identity: who, Root: dir, NoFiles: dir == "", Warn: w.opts.Warn})
+	// A monitor may be told of a job long after it began.
+	unseen := j.new && (j.scans <= 3 || w.opts.Jobs == nil)
 	view := make(chan sample.View, 1)
-	return &watched{recorder, sample.New(recorder.Meter(), sample.Target{
+	return &watched{j.placement.RunID(), recorder, sample.New(recorder.Meter(), sample.Target{
 		Run: who.Run, Job: j.placement, Interval: w.opts.Interval,
-		Outside: &sample.Outside{Role: role, UID: j.uid, Group: j.group, New: j.new && j.scans <= 3, Look: func() sample.View { return <-view }},
+		Outside: &sample.Outside{Role: role, UID: j.uid, Group: j.group, New: unseen, Look: func() sample.View { return <-view }},
 	}), view}
 }
 
