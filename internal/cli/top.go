@@ -22,7 +22,7 @@ func topCommand() *cobra.Command {
 		Long: `Watch your jobs live, full screen: those that run, those that wait, and the
 newest that have ended. GPU and MEMORY are what a running job uses now.
 
-Pick a job with the arrow keys. Enter opens its story, Esc goes back, q quits.
+Pick a job with the arrow keys. Enter opens its story; q goes back, or quits.
 The scheduler is asked at most every 10 seconds. When the output is not a
 terminal, one picture is printed.`,
 		Example: `  jgm top

@@ -70,6 +70,20 @@ func (s *Store) askJob(ctx context.Context, id string) answer {
 	})
 }
 
+// measure adds to a running job what the scheduler has measured so far, where that takes a question of its own.
+func (s *Store) measure(ctx context.Context, a answer) answer {
+	meter, ok := s.Scheduler.(sched.Meter)
+	last := len(a.jobs) - 1
+	if !ok || a.err != nil || last < 0 || a.jobs[last].State != schema.StateRunning || a.jobs[0].ID != a.jobs[last].ID {
+		return a
+	}
+	return s.ask("usage "+a.jobs[last].ID, func() ([]sched.Job, error) {
+		jobs := slices.Clone(a.jobs)
+		_ = meter.Measure(ctx, []*sched.Job{&jobs[last]}) // the figures then stay absent
+		return jobs, nil
+	})
+}
+
 // wanting reports whether the scheduler may know more of a run than its files do.
 func (s *Store) wanting(summary *story.Summary) bool {
 	return s.Scheduler != nil && (summary.Scheduler == s.Scheduler.Name() || summary.Scheduler == "") &&

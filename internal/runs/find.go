@@ -121,7 +121,11 @@ func (s *Store) complete(ctx context.Context, id, cluster string, readers []*rea
 		ask = ask || s.wanting(summary) || more
 	}
 	if ask {
-		others := s.hear(s.askJob(ctx, id), readers, true)
+		a := s.askJob(ctx, id)
+		if len(readers) == 0 {
+			a = s.measure(ctx, a)
+		}
+		others := s.hear(a, readers, true)
 		// If it knows none of the runs that have files, its job is a later one of the same id.
 		if stranger := len(others) > 0 && slices.ContainsFunc(readers, func(r *reader) bool { return r.id == others[0].id }); stranger {
 			s.warn(fmt.Errorf("the scheduler has another job with the id %s, which left no files", id))
@@ -205,8 +209,15 @@ func (s *Store) findNewest(ctx context.Context, jobs []*job, name string) ([]Run
 	if name == "" {
 		return nil, fmt.Errorf("%w in %s yet; start one with `jgm run -- COMMAND`, or set JGM_DIR to where yours are", ErrNotFound, where)
 	}
-	if s.Scheduler != nil {
+	if s.Scheduler != nil && sched.IsNumber(name) {
 		where += ", and the scheduler knows none"
+	} else if s.Scheduler != nil {
+		for _, r := range slices.Backward(s.askAll(ctx, nil, true)) {
+			if r.run(s.now()).Name == name {
+				return s.findJob(ctx, "", r.id.Job)
+			}
+		}
+		where += " or in your queue"
 	}
 	return nil, fmt.Errorf("%w or job %s in %s; `jgm ls` lists them", ErrNotFound, strconv.Quote(name), where)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/jobgpumonitor/jgm/internal/sched"
+	"github.com/jobgpumonitor/jgm/internal/spool"
 	"github.com/jobgpumonitor/jgm/schema"
 )
 
@@ -122,7 +123,8 @@ func (s *Store) rows(ctx context.Context, cache *cache, jobs []*job, queued bool
 		for _, id := range jobs[i].attempts() {
 			// Before reading, so that what is written meanwhile counts as a change.
 			entries[i].stampRun(s.folders(id))
-			if r := s.read(id); len(r.folders) > 0 {
+			// A row has nothing from spans.
+			if r := s.read(id, spool.Traces); len(r.folders) > 0 {
 				waiting[i] = append(waiting[i], r)
 			}
 		}

@@ -44,15 +44,15 @@ func newReader(id schema.RunID, opts story.Options) *reader {
 	return &reader{id: id, fold: story.New(id, opts), offsets: map[string]int64{}}
 }
 
-// read brings a run's reader up to date.
-func (s *Store) read(id schema.RunID) *reader {
+// read brings a run's reader up to date, but for the signals to skip.
+func (s *Store) read(id schema.RunID, skip ...spool.Signal) *reader {
 	s.mu.Lock()
 	r := s.readers[id]
 	s.mu.Unlock()
 	if r == nil {
 		r = newReader(id, s.Story)
 	}
-	s.warn(r.catchUp(s.folders(id)))
+	s.warn(r.catchUp(s.folders(id), skip...))
 	return r
 }
 
@@ -132,15 +132,22 @@ func streams(folders []string) (all []stream, found []string, err error) {
 	return all, found, err
 }
 
-func (r *reader) catchUp(folders []string) error {
+func (r *reader) catchUp(folders []string, skip ...spool.Signal) error {
 	all, found, err := streams(folders)
 	r.folders = found
 	var group errgroup.Group
 	group.SetLimit(workers())
 	for _, s := range all {
-		group.Go(func() error { return r.readStream(s) })
+		if !slices.Contains(skip, s.signal) {
+			group.Go(func() error { return r.readStream(s) })
+		}
 	}
-	return errors.Join(err, group.Wait())
+	err = errors.Join(err, group.Wait())
+	if len(all) > 0 && r.fold.Empty() {
+		written, _ := stamp(all[0].paths[0])
+		r.fold.Existed(time.Unix(0, written))
+	}
+	return err
 }
 
 func (r *reader) readStream(s stream) error {
@@ -209,7 +216,7 @@ func (r *reader) summaries(now time.Time) []*story.Summary {
 	// On its own machine there is no need to wait long for a killed wrapper.
 	gone := false
 	for _, c := range last.Commands {
-		if c.End.IsZero() && c.PID != nil && *c.PID > 0 && isHere(c.Host) && errors.Is(unix.Kill(int(*c.PID), 0), unix.ESRCH) {
+		if c.End.IsZero() && c.PID != nil && *c.PID > 0 && isHere(c.Host) && isDead(*c.PID) {
 			r.fold.Gone(c.Writer)
 			gone = true
 		}
@@ -218,6 +225,12 @@ func (r *reader) summaries(now time.Time) []*story.Summary {
 		return r.fold.Summaries(now)
 	}
 	return all
+}
+
+// isDead also holds for a process that nobody has waited for.
+func isDead(pid int64) bool {
+	_, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func isHere(host string) bool {

@@ -233,6 +233,23 @@ func TestALimitKeepsLiveRunsAndFindsMatches(t *testing.T) {
 	assert.Equal(t, "job29", s.find("")[0].JobID)
 }
 
+func TestAWaitingJobIsFoundByItsName(t *testing.T) {
+	s := newSite(t, sched.Job{Cluster: "lab", ID: "8", Name: "resnet", State: schema.StatePending, Submit: scripted.Epoch})
+	assert.Equal(t, "lab/8/0", s.find("resnet")[0].RunID)
+}
+
+func TestARunThatCouldWriteNothingEnds(t *testing.T) {
+	s := newSite(t, ended("2", schema.OutcomeTimeout))
+	for _, job := range []string{"1", "2"} {
+		path := filepath.Join(scripted.New("lab", job, 0).Write(t, s.dir), "w.logs.jsonl")
+		require.NoError(t, os.WriteFile(path, nil, 0o600))
+		require.NoError(t, os.Chtimes(path, scripted.Epoch, scripted.Epoch))
+	}
+	assert.Equal(t, story.Unknown, s.find("1")[0].Verdict.Cause)
+	assert.Equal(t, story.Timeout, s.find("2")[0].Verdict.Cause)
+	assert.Empty(t, s.list(Filter{States: []string{schema.StateRunning}}))
+}
+
 func TestAMillionWaitingTasks(t *testing.T) {
 	waiting := sched.Job{Cluster: "lab", State: schema.StatePending, Submit: scripted.Epoch}
 	waiting.SetTask("5", "1-1000000")

@@ -13,6 +13,9 @@ import (
 // that differ from an earlier one only in their values. This file spares the
 // JSON parser those, and gives the fold the same story.
 
+// unlikeLines begin a file. They are all that a short run has, and not worth learning.
+const unlikeLines = 4
+
 // shape is a pattern, and the parsed data that it fills in.
 type shape[T any] struct {
 	pattern
@@ -58,8 +61,7 @@ func (s *samples) parse(line []byte, use func(pmetric.Metrics)) error {
 		return err
 	}
 	use(metrics)
-	// A short run's few lines are all different.
-	if s.lines++; s.lines > 3 {
+	if s.lines++; s.lines > unlikeLines {
 		s.shapes.learn(line, metrics, pointFields(metrics))
 	}
 	return nil
@@ -102,6 +104,7 @@ type events struct {
 	// head is the text before a line's first record.
 	head   []byte
 	shapes shapes[plog.Logs]
+	lines  int
 }
 
 const (
@@ -113,7 +116,7 @@ const (
 // parse gives use logs that are valid only during the call. Of a line in an
 // unusual form it may give the first records twice, or before it finds an error.
 func (e *events) parse(line []byte, use func(plog.Logs)) error {
-	if e.skim(line, use) {
+	if e.lines++; e.lines > unlikeLines && e.skim(line, use) {
 		return nil
 	}
 	logs, err := parseLogs(line)

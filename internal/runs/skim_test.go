@@ -29,7 +29,7 @@ const eventLine = `{"resourceLogs":[{"resource":{"attributes":[{"key":"k","value
 
 // samplesAsParsed checks that lines, one after another, give what pdata's parser makes of each.
 func samplesAsParsed(t require.TestingT, lines ...[]byte) {
-	skimmer := &samples{lines: 9}
+	skimmer := &samples{lines: unlikeLines}
 	for _, line := range lines {
 		var got []byte
 		err := skimmer.parse(line, func(m pmetric.Metrics) { got, _ = new(pmetric.JSONMarshaler).MarshalMetrics(m) })
@@ -54,7 +54,7 @@ func eventsAsParsed(t require.TestingT, lines ...[]byte) {
 			}
 		}
 	}
-	skimmer := new(events)
+	skimmer := &events{lines: unlikeLines}
 	for _, line := range lines {
 		want, got := map[string]bool{}, map[string]bool{}
 		err := skimmer.parse(line, into(got))
@@ -99,7 +99,7 @@ func TestTheUsualLinesAreSkimmed(t *testing.T) {
 		w.Print(at, fmt.Sprintf("%q", at))
 		w.Log(at, "loss", -1/at.Seconds())
 	}
-	skimmer, parsed := new(events), map[plog.Logs]bool{}
+	skimmer, parsed := &events{lines: unlikeLines}, map[plog.Logs]bool{}
 	for _, logs := range w.Logs {
 		line, _ := new(plog.JSONMarshaler).MarshalLogs(logs)
 		require.NoError(t, skimmer.parse(line, func(logs plog.Logs) { parsed[logs] = true }))

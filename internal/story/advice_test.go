@@ -56,14 +56,20 @@ var workloads = map[string]struct {
 	// want has, for each kind of advice, a part of its summary.
 	want map[AdviceKind]string
 }{
-	"a good fit":          {workload{gpus: []float64{0.9}}, nil},
-	"too much memory":     {workload{memory: 6}, map[AdviceKind]string{AdviceMemory: "#SBATCH --mem=8G"}},
-	"memory is close":     {workload{memory: 31}, map[AdviceKind]string{AdviceMemory: "#SBATCH --mem=39G"}},
-	"out of memory":       {workload{memory: 31, outcome: schema.OutcomeOutOfMemory}, map[AdviceKind]string{AdviceMemory: "#SBATCH --mem=48G"}},
-	"too much time":       {workload{limit: 48 * hour}, map[AdviceKind]string{AdviceTime: "#SBATCH --time=02:30:00"}},
-	"time is close":       {workload{limit: 2*hour + minute}, map[AdviceKind]string{AdviceTime: "which is close"}},
-	"out of time":         {workload{limit: 2 * hour, outcome: schema.OutcomeTimeout}, map[AdviceKind]string{AdviceTime: "#SBATCH --time=04:00:00"}},
-	"too many CPUs":       {workload{cpus: 1.2}, map[AdviceKind]string{AdviceCPUs: "#SBATCH --cpus-per-task=2"}},
+	"a good fit":      {workload{gpus: []float64{0.9}}, nil},
+	"too much memory": {workload{memory: 6}, map[AdviceKind]string{AdviceMemory: "#SBATCH --mem=8G"}},
+	"memory is close": {workload{memory: 31}, map[AdviceKind]string{AdviceMemory: "#SBATCH --mem=39G"}},
+	"out of memory":   {workload{memory: 31, outcome: schema.OutcomeOutOfMemory}, map[AdviceKind]string{AdviceMemory: "#SBATCH --mem=48G"}},
+	"too much time":   {workload{limit: 48 * hour}, map[AdviceKind]string{AdviceTime: "#SBATCH --time=02:30:00"}},
+	"time is close":   {workload{limit: 2*hour + minute}, map[AdviceKind]string{AdviceTime: "which is close"}},
+	"out of time":     {workload{limit: 2 * hour, outcome: schema.OutcomeTimeout}, map[AdviceKind]string{AdviceTime: "#SBATCH --time=04:00:00"}},
+	"too many CPUs":   {workload{cpus: 1.2}, map[AdviceKind]string{AdviceCPUs: "#SBATCH --cpus-per-task=2"}},
+	"CPUs outside its step": {
+		workload{also: func(r script, _ pen) {
+			r.Scheduler(0, schema.StateRunning, attrs{schema.JobNodes: 1, schema.JobCPUs: 32})
+		}},
+		map[AdviceKind]string{AdviceCPUs: "6.0 of its 32 CPUs"},
+	},
 	"unused GPUs":         {workload{gpus: []float64{0.9, 0, 0, 0}}, map[AdviceKind]string{AdviceUnusedGPUs: "#SBATCH --gres=gpu:1"}},
 	"no GPU used":         {workload{gpus: []float64{0}}, map[AdviceKind]string{AdviceUnusedGPUs: "never used its GPU."}},
 	"an unused node":      {workload{also: secondNode}, map[AdviceKind]string{AdviceUnusedNodes: "#SBATCH --nodes=1"}},

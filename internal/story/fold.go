@@ -78,6 +78,17 @@ func (f *Fold) Gone(writer string) {
 	}
 }
 
+// Existed says that the run had files at a time. That dates one whose files
+// hold nothing, as on a full disk, which would otherwise run for ever.
+func (f *Fold) Existed(at time.Time) {
+	if w := f.writerOf(pcommon.NewMap()); w != nil {
+		w.saw(instantAt(at))
+	}
+}
+
+// Empty reports whether nothing is known of the run.
+func (f *Fold) Empty() bool { return len(f.writers)+len(f.reports) == 0 }
+
 // instant is a time in nanoseconds since 1970; 0 is unknown.
 type instant int64
 

@@ -251,6 +251,10 @@ func (r *run) node(host string, writers []*writer, covered intervals) (Node, []*
 			n.CPU.Limit = greater(n.CPU.Limit, new(float64(cpus)))
 		}
 	}
+	if job := r.s.Job; deref(job.Nodes) == 1 && deref(job.CPUs) > 0 {
+		// A step sees only its own part of them.
+		n.CPU.Limit = greater(n.CPU.Limit, new(float64(*job.CPUs)))
+	}
 	if n.CPU.Seconds != nil && during.length() > 0 {
 		n.CPU.Mean = new(*n.CPU.Seconds / during.length().Seconds())
 	}

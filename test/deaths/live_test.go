@@ -1,6 +1,7 @@
 package deaths
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -15,9 +16,9 @@ func TestHangNamesTheRankThatDiffers(t *testing.T) {
 	m := newMachine(t, "torch")
 	m.start(`JGM_HANG_S=3 jgm run -- python ddp.py hang spawn & await stop; kill 0`)
 	// On a loaded machine the start may look like a hang too.
-	s := m.until("a hang", func(s Story) bool { return strings.Contains(s.Alert("hang"), "load_batch") })
+	want := regexp.MustCompile(`Rank 1 on \S+ differs: it is at ddp.py:\d+ in load_batch, while rank 0 is in backward`)
+	s := m.until("a hang", func(s Story) bool { return want.MatchString(s.Alert("hang")) })
 	assert.Equal(t, "running", s.State)
-	assert.Regexp(t, `Rank 1 on \S+ differs: it is at ddp.py:\d+ in load_batch, while rank 0 is in backward`, s.Alert("hang"))
 	m.touch("stop")
 	Want{Cause: "signal", Says: "No progress"}.Check(t, m.ended())
 }
@@ -26,20 +27,36 @@ func TestDeadlockIsAHang(t *testing.T) {
 	m := newMachine(t, "python3")
 	m.start(`JGM_HANG_S=1 jgm run -- python3 die.py deadlock`)
 	s := m.until("a hang", func(s Story) bool { return strings.Contains(s.Alert("hang"), "in deadlock") })
-	assert.Contains(t, s.Alert("hang"), "idle")
+	assert.Contains(t, s.Alert("hang"), "No progress")
 	assert.Nil(t, s.Verdict)
+}
+
+func withCard(m *machine, card nvml.Card) *nvml.Driver {
+	driver := nvml.Start(m.t, card)
+	build.NVML(m.t)
+	m.env = append(m.env, driver.Env()...)
+	return driver
 }
 
 // withGPU starts a job that fails once the file "fail" exists, and returns when its one busy card has been sampled.
 func withGPU(m *machine, failure string) (*nvml.Driver, nvml.Card) {
 	card := nvml.Cards(1)[0]
 	card.Utilization, card.MemoryUsed, card.Power = 80, 30<<30, 300
-	driver := nvml.Start(m.t, card)
-	build.NVML(m.t)
-	m.env = append(m.env, driver.Env()...)
+	driver := withCard(m, card)
 	m.start(`JGM_SAMPLE_S=0.2 jgm run --name resnet -- bash -c 'jgm emit values loss=0.25; await fail; ` + failure + `'`)
 	m.until("samples", func(s Story) bool { return len(s.GPUs) == 1 && s.GPUs[0].EnergyJoules > 0 })
 	return driver, card
+}
+
+func TestAlertsOfAGPU(t *testing.T) {
+	m := newMachine(t, "cc")
+	card := nvml.Cards(1)[0]
+	card.Utilization, card.Power = 100, 70
+	driver := withCard(m, card)
+	m.start(`jgm setup --alert gpu_idle=1s; JGM_HANG_S=1 jgm run -- sleep 300`)
+	m.until("a hang", func(s Story) bool { return strings.Contains(s.Alert("hang"), "No progress") })
+	driver.Update(func(machine *nvml.Machine) { machine.Cards[0].Utilization = 0 })
+	m.until("an idle GPU", func(s Story) bool { return strings.Contains(s.Alert("gpu_idle"), "GPU 0 on") })
 }
 
 func TestXid(t *testing.T) {

@@ -40,9 +40,8 @@ func newMachine(t *testing.T, needs ...string) *machine {
 		}
 	}
 	require.NoError(t, os.CopyFS(m.home, os.DirFS("testdata")))
-	// SLURM_CONF keeps Slurm's commands, if they are there, from looking for a controller.
 	m.env = []string{
-		"PATH=" + path, "HOME=" + m.home, "JGM_DIR=" + m.home + "/jgm", "LANG=C.UTF-8", "SLURM_CONF=/dev/null",
+		"PATH=" + path, "HOME=" + m.home, "JGM_DIR=" + m.home + "/jgm", "LANG=C.UTF-8", "JGM_SCHEDULER=none", "SLURM_CONF=/dev/null",
 		"OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo",
 	}
 	return m

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	matrix "github.com/jobgpumonitor/jgm/test/deaths"
 	"github.com/jobgpumonitor/jgm/test/lab"
 )
 
@@ -56,6 +57,14 @@ func TestFollowingAnUnwrappedJob(t *testing.T) {
 	assert.Contains(t, u.Run("jgm", "show", waiting+"_[1-500]"), "500 tasks")
 	u.Run("scontrol", "release", id)
 	assert.Equal(t, "one\ntwo\n", output())
+}
+
+func TestARunningUnwrappedJobHasTheSchedulersFigures(t *testing.T) {
+	u := onSlurm(t)
+	id := u.Submit(`exec python3 -c "import time; a = bytearray(40 << 20); time.sleep(300)"`, "--mem=100")
+	s := u.until(id, "its memory", func(s matrix.Story) bool { return s.Memory.PeakBytes > 40<<20 })
+	assert.Equal(t, "running", s.State)
+	assert.EqualValues(t, 100<<20, s.Memory.LimitBytes)
 }
 
 func TestRequeuesAreOneStory(t *testing.T) {
