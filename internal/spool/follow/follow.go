@@ -94,6 +94,8 @@ type Config struct {
 	Globs bool
 	// Only limits the follower to one run.
 	Only *schema.RunID
+	// LogsOnly passes over the files of metrics and spans.
+	LogsOnly bool
 	// Shard limits what goes to the sink. With Observe set, the other shards'
 	// runs are still read for their observers, at a slow pace.
 	Shard Shard

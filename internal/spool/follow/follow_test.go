@@ -384,6 +384,15 @@ func TestOnlyOneRun(t *testing.T) {
 	s.sink.expect(t, 1)
 }
 
+func TestLogsOnly(t *testing.T) {
+	s := newScene(t)
+	s.cfg.LogsOnly = true
+	s.Write(t, 1, 2)
+	s.WriteOthers(t)
+	assert.EqualValues(t, 1, s.once().Lines)
+	s.sink.expect(t, 1, 2)
+}
+
 func TestShardsSplitRunsEvenly(t *testing.T) {
 	for _, count := range []int{2, 3, 8} {
 		sizes := make([]int, count)

@@ -136,8 +136,7 @@ func (t *turn) verify(o opened) (bool, error) {
 	if o.size < c.Offset {
 		return false, nil
 	}
-	var space [maxCheck]byte
-	buf, err := t.d.f.fs.readAt(o.fd, space[:c.Check.Length], c.Check.At)
+	buf, err := t.d.f.fs.readAt(o.fd, make([]byte, c.Check.Length), c.Check.At)
 	return crc32.ChecksumIEEE(buf) == c.Check.Sum, err
 }
 

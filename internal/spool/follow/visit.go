@@ -126,7 +126,7 @@ func (rd *reader) list(r *run, dir int) error {
 	}
 	for _, name := range names {
 		parts, ok := spool.ParseFile(name)
-		if !ok || known[name] {
+		if !ok || known[name] || f.cfg.LogsOnly && parts.Signal != spool.Logs {
 			continue
 		}
 		if st, err := f.fs.statAt(dir, name); err == nil && regular(&st) {
