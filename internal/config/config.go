@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -104,6 +105,11 @@ func parse(data []byte) (Config, error) {
 	}
 	if err == nil && dec.More() {
 		err = errors.New("text follows the closing brace")
+	}
+	for i, typed := range f.Signals {
+		if f.Signals[i] = strings.ToLower(strings.TrimSpace(typed)); !slices.Contains([]string{"logs", "metrics", "traces"}, f.Signals[i]) {
+			err = cmp.Or(err, fmt.Errorf("signals: %q is none of logs, metrics and traces", typed))
+		}
 	}
 	return f.Config, err
 }

@@ -67,6 +67,7 @@ func TestFileAsPeopleEditIt(t *testing.T) {
 		"{\n\"cluster\":\"a\",\n}":      "line 3",
 		`{"clustre":"a"}`:               `"clustre"`,
 		`{"notify":"ntfy://a"}`:         "notify",
+		`{"signals":[" LOGS","spans"]}`: `"spans" is none`,
 		`{"version":2}`:                 "newer jgm",
 		`{} {}`:                         "text follows",
 		strings.Repeat(" ", maxBytes+1): "1 MiB",

@@ -86,8 +86,7 @@ func (c *client) ship(ctx context.Context, signal spool.Signal, body []byte, rec
 	d := delivery{client: c, line: l}
 	err := d.send(ctx, body)
 	switch {
-	case statusOf(err) == http.StatusBadRequest && l.takesEmpty(ctx):
-		// The data is at fault. An endpoint that refuses everything is broken, and costs none.
+	case l.blamesData(ctx, err):
 		return fmt.Errorf("%w: %w", follow.ErrRefused, err)
 	case unknownPath(err) && c.takesOthersOnly(ctx, l):
 		if c.unwanted[signal].IsZero() {
@@ -114,18 +113,25 @@ func (c *client) ship(ctx context.Context, signal spool.Signal, body []byte, rec
 	return err
 }
 
-func (l *line) takesEmpty(ctx context.Context) bool {
-	_, err := l.post(ctx, emptyRequest)
-	return err == nil
+// blamesData tells a refusal of what was sent from an endpoint that refuses
+// everything, which is broken and must cost no data.
+func (l *line) blamesData(ctx context.Context, refused error) bool {
+	switch statusOf(refused) {
+	case http.StatusBadRequest:
+		return l.probe(ctx) == nil
+	case http.StatusUnprocessableEntity:
+		_, err := l.post(ctx, emptyRequest)
+		return err == nil
+	}
+	return false
 }
 
 // takesOthersOnly tells a backend for other signals, such as Jaeger when given
 // logs, from a wrong URL or a gateway that is being restarted.
 func (c *client) takesOthersOnly(ctx context.Context, l *line) bool {
 	for _, other := range c.lines {
-		if other != l && withoutSignal(bare(other.url)) == withoutSignal(bare(l.url)) && other.takesEmpty(ctx) {
-			_, err := l.post(ctx, emptyRequest)
-			return unknownPath(err)
+		if other != l && withoutSignal(bare(other.url)) == withoutSignal(bare(l.url)) && other.probe(ctx) == nil {
+			return unknownPath(l.probe(ctx))
 		}
 	}
 	return false
@@ -175,7 +181,7 @@ func (d *delivery) send(ctx context.Context, body []byte) error {
 			d.tooLarge = max(len(body), 16<<10)
 			return d.sendBoth(ctx, halves)
 		}
-		if d.line.takesEmpty(ctx) {
+		if d.line.probe(ctx) == nil {
 			got, err = partial{1, "one record alone is too large"}, nil
 		}
 	}

@@ -95,7 +95,7 @@ func TestProbeSaysWhatIsWrong(t *testing.T) {
 	assert.Contains(t, probe(Choice{URL: sink.URL, Token: "SECRET1"}), "401 Unauthorized (who is ***?); the token is wrong")
 	sink.Set(otlpsink.Reply{Status: http.StatusNotFound})
 	assert.Contains(t, probe(Choice{URL: sink.URL}), "check the path")
-	sink.Next(otlpsink.Reply{Status: http.StatusBadRequest}, otlpsink.Reply{})
+	sink.Next(victoriaNotFound, otlpsink.Reply{})
 	assert.Equal(t, "metrics", probe(Choice{URL: sink.URL}))
 	assert.Contains(t, probe(Choice{URL: strings.Replace(sink.URL, "http", "https", 1)}), "use http in place of https")
 

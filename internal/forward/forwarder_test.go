@@ -78,7 +78,7 @@ func TestResumesAndReplays(t *testing.T) {
 }
 
 func TestKeepsItsPlace(t *testing.T) {
-	for _, status := range []int{0, 302, 400, 401, 403, 404, 413, 429, 500, 503} {
+	for _, status := range []int{0, 302, 400, 401, 403, 404, 413, 422, 429, 500, 503} {
 		t.Run(strconv.Itoa(status), func(t *testing.T) {
 			t.Parallel()
 			tr := newTrial(t)
@@ -149,18 +149,40 @@ func TestPartialSuccessIsCountedAndNotRetried(t *testing.T) {
 	assert.Len(t, tr.sink.Requests(), 1)
 }
 
+var victoriaNotFound = otlpsink.Reply{Status: http.StatusBadRequest, Message: `unsupported path requested: "/v1/logs"`}
+
 func TestBackendForOneSignalGetsThatOne(t *testing.T) {
+	for _, notFound := range []otlpsink.Reply{{Status: http.StatusNotFound}, victoriaNotFound} {
+		tr := newTrial(t)
+		tr.source.Write(t, 1, 1)
+		tr.source.WriteOthers(t)
+		tr.sink.Script(func(r otlpsink.Request) otlpsink.Reply {
+			if !strings.HasSuffix(r.Path, "traces") {
+				return notFound
+			}
+			return otlpsink.Reply{}
+		})
+		p := tr.shipAll()
+		assert.Equal(t, []int64{0, 0, 1}, []int64{p.Events, p.Points, p.Spans})
+	}
+}
+
+func TestBackendThatRefusesEmptyRequestsAsLokiDoes(t *testing.T) {
 	tr := newTrial(t)
-	tr.source.Write(t, 1, 1)
-	tr.source.WriteOthers(t)
+	tr.save()
 	tr.sink.Script(func(r otlpsink.Request) otlpsink.Reply {
-		if !strings.HasSuffix(r.Path, "traces") {
-			return otlpsink.Reply{Status: http.StatusNotFound}
+		if bytes.Equal(r.Body, emptyRequest) {
+			return otlpsink.Reply{Status: http.StatusUnprocessableEntity}
 		}
 		return otlpsink.Reply{}
 	})
-	p := tr.shipAll()
-	assert.Equal(t, []int64{0, 0, 1}, []int64{p.Events, p.Points, p.Spans})
+	taken, err := Probe(t.Context(), tr.to)
+	require.NoError(t, err)
+	assert.Contains(t, taken, "logs")
+	tr.source.Write(t, 1, 5)
+	finish := tr.push(tr.source.Run)
+	tr.sink.Wait(t, 5)
+	require.NoError(t, finish())
 }
 
 func TestOnceOutwaitsAKilledJobOnAnotherNode(t *testing.T) {

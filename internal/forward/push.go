@@ -90,7 +90,7 @@ func (p *pusher) probe(ctx context.Context) (err error) {
 	began := time.Now()
 	for _, signal := range signals {
 		if l := p.client.lines[signal]; l != nil && !p.reached && (err == nil || unknownPath(err)) {
-			_, err = l.post(ctx, emptyRequest)
+			err = l.probe(ctx)
 			p.reached = err == nil
 		}
 	}

@@ -20,9 +20,6 @@ import (
 	"github.com/jobgpumonitor/jgm/internal/web"
 )
 
-// emptyRequest has one resource and no records. Some servers refuse a body of no bytes.
-var emptyRequest = []byte{1<<3 | 2, 0}
-
 // refusal is an answer other than success.
 type refusal struct {
 	status int
@@ -144,7 +141,7 @@ func (l *line) refused(resp *http.Response, media string, answer []byte) error {
 		text += "; the token is wrong or has expired"
 	case status == http.StatusForbidden:
 		text += "; the token may not write there, or a proxy forbids it"
-	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
+	case unknownPath(&refusal{status, text}):
 		text += "; check the path, to which jgm adds /v1/logs, /v1/metrics and /v1/traces"
 	case status == http.StatusProxyAuthRequired:
 		text += "; the proxy wants a user and password in its URL"
@@ -177,35 +174,4 @@ func pause(ctx context.Context, d time.Duration) bool {
 		}
 	}
 	return ctx.Err() == nil
-}
-
-// Probe sends the endpoint an empty request of each signal, and returns those
-// that it takes. It is an error if there are none, or if it fails on one for
-// any reason but not knowing its path.
-func Probe(ctx context.Context, e Endpoint) (taken []string, err error) {
-	var unknown error
-	lines := e.lines(&pace{})
-	for _, signal := range signals {
-		l := lines[signal]
-		if l == nil {
-			continue
-		}
-		defer l.http.CloseIdleConnections()
-		switch _, err := l.post(ctx, emptyRequest); {
-		case err == nil:
-			taken = append(taken, string(signal))
-		case unknownPath(err) || statusOf(err) == http.StatusBadRequest: // VictoriaMetrics' word for it
-			unknown = cmp.Or(unknown, err)
-		default:
-			return nil, err
-		}
-	}
-	if len(taken) == 0 {
-		return nil, unknown
-	}
-	return taken, nil
-}
-
-func unknownPath(err error) bool {
-	return statusOf(err) == http.StatusNotFound || statusOf(err) == http.StatusMethodNotAllowed
 }

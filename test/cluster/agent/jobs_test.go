@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -43,6 +44,7 @@ func startAgent(t *testing.T, l *lab.Login) {
 		_, err := os.Stat(l.Path("jgm/state/watch/user+" + l.User + "/watch/all"))
 		return fmt.Sprint(err), err == nil
 	})
+	time.Sleep(time.Second) // Schedulers give whole seconds, and what ends in the one of the first start is no news.
 }
 
 // verdicts gives the final cause of each job that has one.
@@ -65,9 +67,11 @@ func told(t *testing.T, box *inbox.Inbox, job, title string) (messages []inbox.R
 	return messages
 }
 
-func output(sink *otlpsink.Sink) (text string) {
+func output(sink *otlpsink.Sink, job string) (text string) {
 	for _, e := range sink.Events(schema.EventConsole) {
-		text += e.Body().Str() + "\n"
+		if schema.JobID.Text(e.Resource) == job {
+			text += e.Body().Str() + "\n"
+		}
 	}
 	return text
 }
@@ -81,17 +85,17 @@ func TestJobsShipThemselvesAndTheAgentTheRest(t *testing.T) {
 	bob.Wait(quiet, "COMPLETED")
 	pushing := bob.Submit(`srun jgm run -- sh -c 'echo rank $SLURM_PROCID; `+untilGo+`; echo last words'`, "-N2", "--mem=100")
 	lab.Until(t, "both nodes' output, with no agent", func() (string, bool) {
-		text := output(sink)
+		text := output(sink, pushing)
 		return text, strings.Contains(text, "rank 0") && strings.Contains(text, "rank 1")
 	})
-	assert.NotContains(t, output(sink), "quiet job")
+	assert.Empty(t, output(sink, quiet))
 
 	startAgent(t, bob)
 	unwrapped := bob.Submit("echo plain job; exit 3", "--mem=100")
 	bob.Write("go", "")
 	want := map[string]string{quiet: "completed", pushing: "completed", unwrapped: "exit_code"}
 	lab.Until(t, "the verdicts and the output", func() (string, bool) {
-		got, text := verdicts(t, bob), output(sink)
+		got, text := verdicts(t, bob), output(sink, unwrapped)
 		maps.DeleteFunc(got, func(job, _ string) bool { return want[job] == "" })
 		return fmt.Sprint(got, text), maps.Equal(got, want) && strings.Contains(text, "plain job")
 	})
@@ -103,14 +107,14 @@ func TestJobsShipThemselvesAndTheAgentTheRest(t *testing.T) {
 	assert.Equal(t, otlpsink.Count{Unique: len(recorded.Events(t, dir))}, tally.Count)
 	assert.Equal(t, len(recorded.Spans(t, dir)), tally.Spans)
 	assert.Positive(t, tally.Points)
-	assert.Equal(t, 2, strings.Count(output(sink), "last words"))
-	assert.Contains(t, output(sink), "quiet job")
+	assert.Equal(t, 2, strings.Count(output(sink, pushing), "last words"))
+	assert.Contains(t, output(sink, quiet), "quiet job")
 }
 
 func TestTheAgentTakesOverFromAKilledJob(t *testing.T) {
 	t.Parallel()
 	bob, sink, box := login(t, lab.Slurm(t), "bob"), otlpsink.Start(t), inbox.Start(t)
-	bob.Run("jgm", "setup", "--url", sink.URL, "--notify", box.URL)
+	bob.Run("jgm", "setup", "--url", sink.URL, "--notify", box.URL+"#start,verdict")
 	startAgent(t, bob)
 	job := bob.Submit("exec jgm run -- sh -c 'echo alive; "+untilGo+"'", "--mem=100", "-J", "doomed")
 	told(t, box, job, "doomed (job "+job+") started")
@@ -125,7 +129,7 @@ func TestTheAgentTakesOverFromAKilledJob(t *testing.T) {
 func TestAnArrayIsADigest(t *testing.T) {
 	t.Parallel()
 	bob, box := login(t, lab.Slurm(t), "bob"), inbox.Start(t)
-	bob.Run("jgm", "setup", "--notify", box.URL)
+	bob.Run("jgm", "setup", "--notify", box.URL+"#start,verdict")
 	startAgent(t, bob)
 	array := bob.Submit(`jgm run -- test $SLURM_ARRAY_TASK_ID != 3`, "--array=1-6", "--mem=100")
 	messages := told(t, box, array, "all 6 tasks ended, 1 failed")

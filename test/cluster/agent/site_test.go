@@ -22,7 +22,7 @@ func TestASiteTellsEachUser(t *testing.T) {
 	alice, bob := login(t, slurm, "alice"), login(t, slurm, "bob")
 	c := collector.Site(t, alice.Path("jgm"), sink.URL).Set("scheduler::interval=2s")
 	c.Args = append(c.Args, "--config", collector.Shipped(t, "notify.yaml"))
-	c.Env = append(c.Env, "PATH="+os.Getenv("PATH"), "JGM_NOTIFY_CHANNEL="+box.URL+"/{user}#verdict,alert")
+	c.Env = append(c.Env, "PATH="+os.Getenv("PATH"), "JGM_NOTIFY_CHANNEL="+box.URL+"/{user}#verdict")
 	c.Env = append(c.Env, slurm.Env...)
 	box.Failing.Store(true)
 	c.Start().Until("the first poll", func() bool { return sink.Tally().Points > 0 })
