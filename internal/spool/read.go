@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -68,6 +69,9 @@ func ListFiles(dir string) ([]File, error) {
 	return files, err
 }
 
+// A listing opens tens of thousands of small files.
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
+
 // ReadLines calls line with each whole line of a file from offset on, and
 // returns the offset after the last one. A line is valid only during the call.
 // Blank lines and those over MaxReadLineBytes are passed over, and a BOM, a CR
@@ -84,7 +88,9 @@ func ReadLines(path string, offset int64, line func([]byte)) (int64, error) {
 	if _, err := f.Seek(offset, io.SeekStart); err != nil {
 		return offset, err
 	}
-	r := bufio.NewReaderSize(f, 64<<10)
+	r := readers.Get().(*bufio.Reader)
+	defer readers.Put(r)
+	r.Reset(f)
 	var long []byte
 	for length := 0; ; {
 		part, err := r.ReadSlice('\n')
@@ -98,7 +104,10 @@ func ReadLines(path string, offset int64, line func([]byte)) (int64, error) {
 		if errors.Is(err, bufio.ErrBufferFull) {
 			continue
 		}
-		part = bytes.TrimSpace(bytes.TrimPrefix(part[bytes.LastIndexByte(part, 0)+1:], []byte("\ufeff")))
+		if bytes.IndexByte(part, 0) >= 0 { // many times faster than a search from the end
+			part = part[bytes.LastIndexByte(part, 0)+1:]
+		}
+		part = bytes.TrimSpace(bytes.TrimPrefix(part, []byte("\ufeff")))
 		if len(part) > 0 && (err == nil || part[len(part)-1] == '}') {
 			line(part)
 		}
