@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -31,9 +32,11 @@ moment. A failure to record is a warning, and does not fail the script.`,
 		Example: `  jgm emit stage name=eval
   jgm emit values loss=0.12 step=10
   jgm emit checkpoint path=model.pt epoch=3`,
-		Args:      cobra.MinimumNArgs(1),
 		ValidArgs: []string{"stage", "values", "progress"},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("emit needs a type, as in: jgm emit stage name=eval")
+			}
 			now := time.Now()
 			line, err := hook.Compose(args[0], args[1:], now)
 			if err != nil {

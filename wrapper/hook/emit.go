@@ -25,7 +25,7 @@ func Compose(kind string, words []string, now time.Time) ([]byte, error) {
 	for _, word := range words {
 		name, value, ok := strings.Cut(word, "=")
 		if !ok || name == "" {
-			return nil, fmt.Errorf("%q is not of the form NAME=VALUE", word)
+			return nil, fmt.Errorf("%q is not of the form NAME=VALUE, as in: jgm emit stage name=eval", word)
 		}
 		if len(name) > maxNameBytes {
 			return nil, errLongName

@@ -13,8 +13,13 @@ import (
 
 const (
 	// pause is how long messages gather after some were read. A reader that
-	// waited on the socket would make each sender pay for waking it.
-	pause = 10 * time.Millisecond
+	// waited on the socket would make each sender pay for waking it, and each
+	// turn costs more than the messages of a training step do.
+	pause = 250 * time.Millisecond
+	// The pause is short, and nothing ends it, while programs come and go, and after
+	// a turn that read floodBytes, lest the sockets fill.
+	floodBytes = 16 << 10
+	shortPause = 10 * time.Millisecond
 	// readsPerTurn lets one connection empty a full socket, and then the next have its turn.
 	readsPerTurn = 8
 )
@@ -26,14 +31,15 @@ type loop struct {
 	wake     int // an eventfd
 	done     chan struct{}
 
-	mu      *sync.Mutex
-	session *session
-	conns   []*conn
-	polled  []unix.PollFd
-	buffer  []byte
-	control []byte
-	parser  parser
-	pace    pace
+	mu       *sync.Mutex
+	session  *session
+	conns    []*conn
+	polled   []unix.PollFd
+	buffer   []byte
+	control  []byte
+	parser   parser
+	pace     pace
+	received int // bytes
 }
 
 // conn is one program's connection.
@@ -62,15 +68,18 @@ func (l *loop) stop() {
 func (l *loop) run() {
 	defer close(l.done)
 	defer unix.Close(l.wake)
-	for busy, due := false, (time.Time{}); ; {
-		if busy {
-			l.poll(time.Now().Add(pause), false)
+	for wait, due := time.Duration(0), (time.Time{}); ; {
+		switch wait {
+		case shortPause:
+			l.poll(time.Now().Add(wait), 0)
+		case pause: // until a program comes or goes
+			l.poll(time.Now().Add(wait), unix.POLLRDHUP)
 		}
-		stopping := l.poll(due, true)
+		stopping := l.poll(due, unix.POLLIN)
 
 		l.mu.Lock()
 		now := time.Now()
-		busy = l.turn(now, stopping)
+		wait = l.turn(now, stopping)
 		due = l.flush(now)
 		if stopping {
 			l.session.end(now)
@@ -82,37 +91,42 @@ func (l *loop) run() {
 	}
 }
 
-// poll waits until due, or for ever if that is zero. Stacks always end the
-// wait, as the time of a crash tells which rank failed first.
-func (l *loop) poll(due time.Time, sockets bool) (stopping bool) {
-	watch := func(fd int, wanted bool) {
-		if !wanted {
+// poll waits until due, or for ever if that is zero. If events are given, those
+// of a connection end the wait, and so does a new one. Stacks always do, as the
+// time of a crash tells which rank failed first.
+func (l *loop) poll(due time.Time, events int16) (stopping bool) {
+	watch := func(fd int, events int16) {
+		if events == 0 {
 			fd = -1
 		}
-		l.polled = append(l.polled, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+		l.polled = append(l.polled, unix.PollFd{Fd: int32(fd), Events: events})
 	}
 	l.polled = l.polled[:0]
-	watch(l.wake, true)
-	watch(l.listener, sockets)
+	watch(l.wake, unix.POLLIN)
+	if events == 0 {
+		watch(l.listener, 0)
+	} else {
+		watch(l.listener, unix.POLLIN)
+	}
 	for _, c := range l.conns {
-		watch(c.fd, sockets)
-		watch(c.stacks.fd, true)
+		watch(c.fd, events)
+		watch(c.stacks.fd, unix.POLLIN)
 	}
 	timeout := -1
 	if !due.IsZero() {
 		timeout = max(0, int(time.Until(due).Milliseconds())+1)
 	}
 	if _, err := unix.Poll(l.polled, timeout); err != nil && !errors.Is(err, unix.EINTR) {
-		time.Sleep(pause)
+		time.Sleep(shortPause)
 	}
 	return l.polled[0].Revents != 0
 }
 
-// turn reads what has come, and reports whether to pause before the next.
-func (l *loop) turn(now time.Time, last bool) (busy bool) {
-	known := len(l.conns)
+// turn reads what has come, and returns how long to pause before the next.
+func (l *loop) turn(now time.Time, last bool) time.Duration {
+	known, before, changed := len(l.conns), l.received, false
 	if last || l.polled[1].Revents != 0 {
-		busy = true
+		changed = true
 		l.accept()
 	}
 	behind := false
@@ -128,15 +142,23 @@ func (l *loop) turn(now time.Time, last bool) (busy bool) {
 		for last && more {
 			more = l.read(c, now)
 		}
-		busy, behind = true, behind || more
+		behind = behind || more
 		c.stacks.read(l.buffer, now)
 		if c.ended || last {
-			c.ended = true
+			c.ended, changed = true, true
 			l.hangUp(c, now)
 		}
 	}
 	l.conns = slices.DeleteFunc(l.conns, func(c *conn) bool { return c.ended })
-	return busy && !behind
+	switch {
+	case behind:
+		return 0
+	case changed || l.received-before >= floodBytes:
+		return shortPause
+	case l.received > before:
+		return pause
+	}
+	return 0
 }
 
 func (l *loop) accept() {
@@ -172,6 +194,7 @@ func (l *loop) read(c *conn, now time.Time) (more bool) {
 		if control > 0 {
 			c.stacks.adopt(l.control[:control])
 		}
+		l.received += n
 		l.split(c, l.buffer[:n], now)
 		l.pace.keep(l.session.rec, n)
 	}

@@ -91,20 +91,29 @@ func BenchmarkLog(b *testing.B) {
 // a tqdm bar and a log() of five floats per step: unwrapped and wrapped in turn,
 // nine times. It compares the fastest of each, which other load disturbs least.
 // "noise" is how far the second fastest unwrapped run is from the fastest.
+// Steadier are the CPU times, as shares of the computation's: "on-thread" is what
+// the hooks add to the loop's own thread, and "in-wrapper" what jgm uses meanwhile,
+// which slows the loop only if it has no other core.
 func BenchmarkTrainingLoop(b *testing.B) {
 	if exec.Command(python, "-c", "import tqdm").Run() != nil {
 		b.Skip("set JGM_TEST_PYTHON to a Python that has tqdm")
 	}
 	source := "PYTHONPATH=" + filepath.Join(build.Root(b), "wrapper/python/src")
-	var bare, wrapped []float64
+	const wall, computing, reporting, parent = 0, 1, 2, 3
+	var bare, wrapped, thread, wrapper []float64
 	for range 9 {
-		bare = append(bare, run(b, source, "PYTHONDONTWRITEBYTECODE=1", python, script(b, "loop.py")).printed[0])
-		wrapped = append(wrapped, run(b, build.Jgm(b), "run", "--", python, script(b, "loop.py")).printed[0])
+		without := run(b, source, "PYTHONDONTWRITEBYTECODE=1", python, script(b, "loop.py")).printed
+		with := run(b, build.Jgm(b), "run", "--", python, script(b, "loop.py")).printed
+		bare, wrapped = append(bare, without[wall]), append(wrapped, with[wall])
+		thread = append(thread, with[reporting]/with[computing]-without[reporting]/without[computing])
+		wrapper = append(wrapper, with[parent]/with[computing])
 	}
 	slices.Sort(bare)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(100*(slices.Min(wrapped)/bare[0]-1), "%-slower")
 	b.ReportMetric(100*(bare[1]/bare[0]-1), "%-noise")
+	b.ReportMetric(100*median(thread), "%-on-thread")
+	b.ReportMetric(100*median(wrapper), "%-in-wrapper")
 }
 
 // BenchmarkPythonStart starts an empty Python 60 times under one wrapper, with

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 MAX_MESSAGE = 128 << 10
 _MAX_NESTING = 8
-_BACKLOG = 4 << 20
+_SOCKET_BUFFER = 4 << 20
+_BACKLOG = 10 << 20
 _FLAGS = _socket.MSG_DONTWAIT | _socket.MSG_NOSIGNAL
 # Far from the numbers that a program opens, inherits or duplicates onto.
 _HIGH_FD = 900
@@ -114,7 +115,7 @@ def connect() -> None:
         fd = out_of_the_way(_socket.socket(_socket.AF_UNIX).detach())
         sock = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fd)
         sock.setblocking(False)
-        sock.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _BACKLOG)  # as far as allowed
+        sock.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _SOCKET_BUFFER)  # as far as allowed
         sock.connect(path)
     except OSError:  # as on the other nodes of `jgm run -- srun ...`
         if sock:

@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_INTERVAL = 0.25
+_INTERVAL = 0.5
 _NAMED_NUMBER = re.compile(
     r"(?<![^\s,(])([^\W\d][\w./@-]*)(?:=|: ?)\s*(?:tensor\()?"
     r"([-+]?(?:nan|inf|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))(?![\w.:/-])",
