@@ -72,6 +72,12 @@ func (t *Table) Add(row ...Cell) {
 	}
 }
 
+// Grow makes room for that many more rows, which spares a large table its copies.
+func (t *Table) Grow(rows int) {
+	n := rows * len(t.columns)
+	t.cells, t.widths = slices.Grow(t.cells, n), slices.Grow(t.widths, n)
+}
+
 // AddText appends a row of plain cells.
 func (t *Table) AddText(row ...string) {
 	plain := make([]Cell, len(row))

@@ -98,7 +98,7 @@ func readReservation(record string) (r sched.Reservation) {
 func (s *scheduler) Nodes(ctx context.Context) ([]sched.Node, error) {
 	nodes, err := show(ctx, s, "nodes", "NodeName", readNode)
 	// A future node is a line of configuration, not yet a machine.
-	return slices.DeleteFunc(nodes, func(n sched.Node) bool { return slices.Contains(n.Flags, "future") }), err
+	return slices.DeleteFunc(nodes, func(n sched.Node) bool { return n.Name == "" || slices.Contains(n.Flags, "future") }), err
 }
 
 func readNode(record string) (n sched.Node) {

@@ -49,6 +49,7 @@ func WriteJobs(w io.Writer, s view.Screen, v *Jobs) error {
 		return p.finish(&v.Heading)
 	}
 	t := view.NewTable(jobColumns...)
+	t.Grow(len(v.Jobs))
 	clock := clock{v.Time, map[int64]string{}}
 	var partial, peak bool
 	for i := range v.Jobs {

@@ -14,8 +14,11 @@ import (
 
 	"github.com/jobgpumonitor/jgm/internal/sched"
 	"github.com/jobgpumonitor/jgm/internal/sched/slurm"
+	"github.com/jobgpumonitor/jgm/internal/view/cluster"
 	"github.com/jobgpumonitor/jgm/schema"
+	"github.com/jobgpumonitor/jgm/test/build"
 	"github.com/jobgpumonitor/jgm/test/lab"
+	"github.com/jobgpumonitor/jgm/test/nvml"
 )
 
 func onSlurm(t *testing.T) *user {
@@ -142,6 +145,27 @@ func TestSlurmHeterogeneous(t *testing.T) {
 	assert.Len(t, j.Components, 2)
 	assert.Equal(t, 3, j.CPUs)
 	assert.EqualValues(t, 120<<20, j.Memory)
+}
+
+func TestJobsShowsTheGPUMeanThatWasRecorded(t *testing.T) {
+	u := onSlurm(t)
+	u.Install(build.Jgm(t), build.NVML(t))
+	cards := nvml.LabCards(strings.TrimPrefix(lab.Slurm(t).Env[0], "SLURM_CONF="))
+	for i := range cards {
+		cards[i].Utilization = 70
+	}
+	u.Env = append(u.Env, nvml.Start(t, cards...).Env()...)
+	id := u.Submit("exec jgm run -- sleep 600", "--gres=gpu:1")
+	var mean *float64
+	lab.Until(t, "a GPU efficiency", func() (string, bool) {
+		for _, j := range view[cluster.Jobs](u, "jobs", "--mine").Jobs {
+			if j.ID == id {
+				mean = j.GPUEfficiency
+			}
+		}
+		return u.State(id), mean != nil
+	})
+	assert.InDelta(t, 0.7, *mean, 0.001)
 }
 
 func TestSlurmOddNames(t *testing.T) {
