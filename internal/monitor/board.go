@@ -42,6 +42,7 @@ type Row struct {
 // need not use a node from its start.
 var (
 	errLeft      = errors.New("ending")
+	errStarting  = errors.New("starting")
 	errSuspended = errors.New("suspended")
 	errAbsent    = errors.New("no process")
 	errCrowded   = errors.New("the sampler stepped out, as it counts against the job's memory limit and that is nearly reached")
@@ -52,7 +53,7 @@ func (r Row) Connecting() bool { return r.Sample == nil && r.Problem == "" }
 
 // Usual reports whether the row's Problem is one that needs no attention.
 func (r Row) Usual() bool {
-	return slices.Contains([]string{errLeft.Error(), errSuspended.Error(), errAbsent.Error()}, r.Problem)
+	return slices.Contains([]string{errLeft.Error(), errStarting.Error(), errSuspended.Error(), errAbsent.Error()}, r.Problem)
 }
 
 type rowKey struct {
@@ -64,10 +65,10 @@ func (t target) key() rowKey { return rowKey{t.run, t.node} }
 
 type row struct {
 	Row
-	heard     time.Time
-	suspended bool
-	crowded   bool
-	notified  bool
+	heard    time.Time
+	pause    error
+	crowded  bool
+	notified bool
 }
 
 // board is what the sessions have heard, for the goroutines that show it.
@@ -101,10 +102,10 @@ func (b *board) setJobs(targets []target, waiting int) {
 		}
 		r := cmp.Or(b.rows[key], &row{Row: Row{JobID: t.run.Job, Name: t.name, Node: t.node}})
 		rows[key], b.order, b.seen[t.run] = r, append(b.order, key), b.seen[t.run]
-		if r.suspended && !t.suspended {
-			r.Problem, r.heard = "", time.Now() // a step is stopped with its job, and none can start
+		if r.pause != nil && t.pause == nil {
+			r.Problem, r.heard = "", time.Now()
 		}
-		r.suspended = t.suspended
+		r.pause = t.pause
 		if now := r.at(time.Now(), b.patience); now.Problem != "" && !now.Usual() && !r.notified {
 			r.notified = true
 			b.notify(fmt.Sprintf("job %s on %s: %s", r.JobID, r.Node, now.Problem))
@@ -124,8 +125,8 @@ func compareRuns(x, y schema.RunID) int {
 func (r *row) at(now time.Time, patience time.Duration) Row {
 	bare := Row{JobID: r.JobID, Name: r.Name, Node: r.Node}
 	switch {
-	case r.suspended:
-		bare.Problem = errSuspended.Error()
+	case r.pause != nil:
+		bare.Problem = r.pause.Error()
 	case r.Problem == "" && !r.heard.IsZero() && now.Sub(r.heard) > patience:
 		bare.Problem = "no sample since " + r.heard.Format(time.TimeOnly)
 	default:

@@ -33,7 +33,7 @@ func TestOnlyLastingProblemsAreToldAndEachOnce(t *testing.T) {
 		b.lose([]target{ends}, errors.New("step aborted"))
 
 		paused := stays
-		paused.suspended = true
+		paused.pause = errSuspended
 		b.setJobs([]target{paused}, 0)
 		time.Sleep(time.Hour)
 		require.Equal(t, "1 n1 suspended", describe(b.status(time.Now())))

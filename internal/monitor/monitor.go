@@ -123,7 +123,7 @@ func (m *Monitor) follow(ctx context.Context, listing sched.Listing) (live int) 
 			m.board.setProblem(job.ID, err.Error())
 		}
 		for _, p := range posts {
-			t := target{p, job.RunID(), m.masker.Text(job.Name), job.Suspended}
+			t := target{p, job.RunID(), m.masker.Text(job.Name), pauseOf(job)}
 			key := sessionKey{m.via, p}
 			if m.via == SSH || m.opts.Via == Auto && (job.User != m.opts.Me || m.board.crowded(t)) {
 				key = sessionKey{SSH, post{node: p.node}}

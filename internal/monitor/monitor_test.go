@@ -85,7 +85,9 @@ func TestJobsOnANodeShareOneConnectionAndOutlastFailures(t *testing.T) {
 	first, late := running(fmt.Sprint(os.Getpid(), "01"), "n[1-2]"), running(fmt.Sprint(os.Getpid(), "02"), "n1")
 	process(t, first, cards[2])
 	process(t, late, cards[0])
-	q, root := &queue{jobs: []sched.Job{first}}, t.TempDir()
+	booting := first
+	booting.NativeState = "CONFIGURING"
+	q, root := &queue{jobs: []sched.Job{booting}}, t.TempDir()
 	var told []string
 	m, err := New(t.Context(), q, Options{Via: Auto, Interval: 200 * time.Millisecond, Root: root, Notify: func(s string) { told = append(told, s) }})
 	require.NoError(t, err)
@@ -97,6 +99,9 @@ func TestJobsOnANodeShareOneConnectionAndOutlastFailures(t *testing.T) {
 			assert.Regexp(c, "^"+strings.Join(want, "\n")+"$", describe(m.Status()))
 		}, 2*time.Minute, 100*time.Millisecond)
 	}
+	until(first.ID+" n1 starting", first.ID+" n2 starting")
+	require.Zero(t, host.Connections())
+	q.set(nil, first)
 	rows := []string{first.ID + " n1 GPU 2 at 0.8", first.ID + " n2 .*Connection.*"}
 	until(rows...)
 

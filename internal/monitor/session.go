@@ -30,9 +30,22 @@ const (
 // target is one job on one node.
 type target struct {
 	post
-	run       schema.RunID
-	name      string
-	suspended bool
+	run  schema.RunID
+	name string
+	// pause, if set, is why the job's nodes will not answer just now.
+	pause error
+}
+
+func pauseOf(job *sched.Job) error {
+	switch {
+	case job.Suspended:
+		return errSuspended // a step is stopped with its job, and none can start
+	case job.NativeState == "CONFIGURING", job.NativeState == "POWER_UP_NODE":
+		return errStarting
+	case job.NativeState == "COMPLETING", job.NativeState == "STAGE_OUT":
+		return errLeft // a site's epilog can take minutes
+	}
+	return nil
 }
 
 // sessionKey names a connection: by ssh one for each node, else one for each
@@ -80,16 +93,23 @@ func (s *session) wanted() []target {
 }
 
 func (s *session) keepUp(ctx context.Context) {
-	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
+		for !slices.ContainsFunc(s.wanted(), func(t target) bool { return t.pause == nil }) {
+			select {
+			case <-ctx.Done():
+				return
+			case <-s.changed:
+			}
+		}
 		began := time.Now()
 		err := s.converse(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		if time.Since(began) > 2*dialTime {
-			pause = firstRetry
+			wait = firstRetry
 		}
-		retry := time.After(pause)
+		retry := time.After(wait)
 		if errors.Is(err, errCrowded) {
 			retry = nil // coming back would take the memory again
 		}

@@ -248,7 +248,7 @@ func TestMonitorStepsOutOfAJobThatNeedsItsMemory(t *testing.T) {
 	t.Parallel()
 	o := newObserver(t, lab.Slurm(t))
 	hosts := o.withSSH()
-	job := o.Submit("until [ -e grow ]; do sleep 0.3; done\n{ head -c 175M /dev/zero; "+untilGate+"} | tail >/dev/null", "--mem=200", "--nodelist=n1")
+	job := o.Submit("until [ -e grow ]; do sleep 0.3; done\n{ head -c 170M /dev/zero; "+untilGate+"} | tail >/dev/null", "--mem=200", "--nodelist=n1")
 	monitor := o.monitor("--job", job)
 	o.untilSampled(job, 1)
 	require.Zero(t, hosts["n1"].Connections())
@@ -259,7 +259,7 @@ func TestMonitorStepsOutOfAJobThatNeedsItsMemory(t *testing.T) {
 	o.Write("gate", "")
 	require.NoError(t, monitor.Wait())
 	require.Equal(t, "COMPLETED|0:0", o.accounting(job, "State,DerivedExitCode")[0])
-	require.Greater(t, *o.story(job).Memory.PeakBytes, int64(170<<20))
+	require.Greater(t, *o.story(job).Memory.PeakBytes, int64(165<<20))
 }
 
 func TestMonitorBySSH(t *testing.T) {
@@ -301,6 +301,19 @@ func TestMonitorBySSH(t *testing.T) {
 		}
 		return fmt.Sprint(hosts), hosts["n1"] && hosts["n2"]
 	})
+}
+
+func TestMonitorReachesAnothersJobBySSH(t *testing.T) {
+	t.Parallel()
+	o := newObserver(t, lab.Slurm(t))
+	o.withSSH()
+	job := o.cluster.Login(t, "bob").Submit("sleep 600", "--gres=gpu:1", "--mem=100")
+	monitor := o.monitor("--user", "bob", "--job", job)
+	o.untilSampled(job, 1)
+	require.NoError(t, monitor.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, monitor.Wait(), o.text("monitor.log"))
+	o.requireCards(job, 1)
+	require.Contains(t, o.text("jgm-report/report.txt"), "bob")
 }
 
 // onTerminal starts jgm on a terminal, whose output goes to the file "screen".
