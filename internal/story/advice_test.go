@@ -123,7 +123,7 @@ func TestTotals(t *testing.T) {
 func TestTwoSamplersOfOneNodeCountOnce(t *testing.T) {
 	job := workload{gpus: []float64{0.8}}
 	alone := tell(job.script(), 3*hour)
-	job.also = func(r script, w pen) {
+	job.also = func(r script, _ pen) {
 		r.Writer("n1").Sample(0, 2*hour, func(at time.Duration) readings {
 			return append(scripted.Host(at, 6, 24), scripted.GPU(at, 0, 0.8, 60)...)
 		})

@@ -23,15 +23,15 @@ import (
 	"github.com/jobgpumonitor/jgm/test/recorded"
 )
 
-// realRun runs the demo on busy cards of the tests' driver, and returns its directory.
-func realRun(b *testing.B, gpus int) (root string) {
+// realRun runs a command on busy cards of the tests' driver, and returns its directory.
+func realRun(b *testing.B, gpus int, argv ...string) (root string) {
 	root = b.TempDir()
 	cards := nvml.Cards(gpus)
 	for i := range cards {
 		cards[i].Utilization, cards[i].MemoryBusy, cards[i].MemoryUsed, cards[i].Power = 93, 41, 61<<30, 317
 	}
 	build.NVML(b)
-	cmd := exec.Command(build.Jgm(b), "run", "--", "python3", filepath.Join(build.Root(b), "examples/demo.py"), "--seconds", "3")
+	cmd := exec.Command(build.Jgm(b), append([]string{"run", "--"}, argv...)...)
 	cmd.Env = append(nvml.Start(b, cards...).Env(), "PATH=/usr/bin:/bin", "HOME="+root, "JGM_DIR="+root, "JGM_SAMPLE_S=1", "JGM_HEARTBEAT_S=1")
 	out, err := cmd.CombinedOutput()
 	require.NoError(b, err, "%s", out)

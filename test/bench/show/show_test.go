@@ -66,7 +66,7 @@ func countCalls(b *testing.B, root string, args ...string) {
 }
 
 func BenchmarkLs(b *testing.B) {
-	from := realRun(b, 1)
+	from := realRun(b, 1, "sh", "-c", "echo hello; sleep 0.5")
 	for _, n := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint("runs=", n), func(b *testing.B) {
 			root := manyRuns(b, from, n)
@@ -90,7 +90,7 @@ func BenchmarkLs(b *testing.B) {
 }
 
 func BenchmarkShow(b *testing.B) {
-	from := realRun(b, 8)
+	from := realRun(b, 8, "python3", filepath.Join(build.Root(b), "examples/demo.py"), "--seconds", "3")
 	for _, days := range []int{7, 70} {
 		for _, talkative := range []bool{false, true} {
 			b.Run(fmt.Sprintf("days=%d/talkative=%t", days, talkative), func(b *testing.B) {
