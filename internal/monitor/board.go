@@ -101,7 +101,10 @@ func (b *board) setJobs(targets []target, waiting int) {
 			continue // two components of a job share the node
 		}
 		r := cmp.Or(b.rows[key], &row{Row: Row{JobID: t.run.Job, Name: t.name, Node: t.node}})
-		rows[key], b.order, b.seen[t.run] = r, append(b.order, key), b.seen[t.run]
+		rows[key], b.order = r, append(b.order, key)
+		if !b.seen[t.run] {
+			b.seen[t.run] = false // it counts among the ended later, sampled or not
+		}
 		if r.pause != nil && t.pause == nil {
 			r.Problem, r.heard = "", time.Now()
 		}
