@@ -123,7 +123,7 @@ func (d *device) readLoad(card *gpu.Card) {
 	card.Energy = figure(d, "nvmlDeviceGetTotalEnergyConsumption", h.GetTotalEnergyConsumption, 1, 1000)
 	reasons, ok := get(d, "nvmlDeviceGetCurrentClocksEventReasons", h.GetCurrentClocksEventReasons)
 	if !ok {
-		reasons, _ = get(d, "nvmlDeviceGetCurrentClocksThrottleReasons", h.GetCurrentClocksThrottleReasons) //nolint:staticcheck // drivers before 535 have only this
+		reasons, _ = get(d, "nvmlDeviceGetCurrentClocksThrottleReasons", h.GetCurrentClocksThrottleReasons) // drivers before 535 have only this
 	}
 	card.Throttle = gpu.Throttle(reasons)
 }
@@ -142,7 +142,7 @@ func (d *device) readMemory(h nvml.Device, card *gpu.Card) {
 func (d *device) readHealth(card *gpu.Card) {
 	h := d.handle
 	card.PowerLimit = figure(d, "nvmlDeviceGetEnforcedPowerLimit", h.GetEnforcedPowerLimit, 1, 1000)
-	card.Temperature = figure(d, "nvmlDeviceGetTemperature", with(h.GetTemperature, nvml.TEMPERATURE_GPU), 1, 1) //nolint:staticcheck // its successor needs driver 560
+	card.Temperature = figure(d, "nvmlDeviceGetTemperature", with(h.GetTemperature, nvml.TEMPERATURE_GPU), 1, 1) // its successor needs driver 560
 	card.SMClock = figure(d, "nvmlDeviceGetClockInfo", with(h.GetClockInfo, nvml.CLOCK_SM), 1e6, 1)
 	card.MemoryClock = figure(d, "nvmlDeviceGetClockInfo", with(h.GetClockInfo, nvml.CLOCK_MEM), 1e6, 1)
 	ecc := func(kind nvml.MemoryErrorType) *int64 {

@@ -142,8 +142,8 @@ func (a amdCard) read(last Card, brief bool, holders func() map[int][]Process) C
 }
 
 func (a amdCard) identify(card *Card) {
-	if real, err := filepath.EvalSymlinks(a.dir); err == nil {
-		card.BusID = filepath.Base(real)
+	if target, err := filepath.EvalSymlinks(a.dir); err == nil {
+		card.BusID = filepath.Base(target)
 	}
 	card.Model = cmp.Or(readText(a.dir, "product_name"), "AMD GPU "+readText(a.dir, "device"))
 	// ROCm writes the unique id in this form. Consumer cards have none.

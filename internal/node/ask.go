@@ -88,7 +88,7 @@ func askScheduler(ctx context.Context, q question) answer {
 	var a answer
 	if q.cards {
 		out, err := sched.Exec(0)(ctx, sched.Command{Name: "scontrol", Args: []string{"--details", "show", "job", q.id}})
-		if a.indices = parseGPUIndices(string(out), q.id, q.node); err != nil {
+		if a.indices = parseGPUIndices(out, q.id, q.node); err != nil {
 			a.err = fmt.Errorf("cannot learn the GPUs of job %s, so idle ones will not show: %w", q.id, err)
 		}
 	}
