@@ -4,6 +4,7 @@ package sched_test
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -48,6 +49,10 @@ func slurmViews(t *testing.T, c *lab.Cluster, alice *user) {
 	mine := alice.Submit("timeout 2 sh -c 'while :; do :; done'; sleep 600", "-w", "n2", "-c8", "--mem=500", "--gres=gpu:1")
 	alice.running(mine)
 
+	lab.Until(t, "Slurm to flag the reserved node, which takes it some seconds", func() (string, bool) {
+		out := alice.Run("scontrol", "show", "node", "n4")
+		return out, strings.Contains(out, "RESERVED")
+	})
 	groups := view[cluster.Groups](alice, "cluster")
 	assert.Len(t, groups.Groups, 3)
 	assert.Equal(t, sched.Capacity{
