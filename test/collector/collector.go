@@ -169,6 +169,15 @@ func (c *Collector) Usage() (cpu float64, resident int) {
 	return stat.CPUTime(), stat.ResidentMemory()
 }
 
+// Anonymous returns the resident bytes that are not mapped files, such as the program and the database.
+func (c *Collector) Anonymous() uint64 {
+	proc, err := procfs.NewProc(c.cmd.Process.Pid)
+	require.NoError(c.t, err)
+	status, err := proc.NewStatus()
+	require.NoError(c.t, err)
+	return status.RssAnon
+}
+
 // Stock returns a collector that reads the same files with file_log and otlp_json.
 func Stock(t testing.TB, dirs, endpoint string) *Collector {
 	return New(t, filepath.Join(build.Root(t), "test/collector/stock.yaml"), "JGM_DIRS="+dirs, "JGM_OTLP_ENDPOINT="+endpoint)

@@ -110,7 +110,7 @@ func TestANodeKeepsItsSamplesThroughAnOutageAndARestart(t *testing.T) {
 }
 
 // testdata/v1 is never written again: every release must open it. Its store was
-// left by a collector that had sent all but the run's last line.
+// left by a collector that had let go of job 41, and sent all but the last line of 42.
 func TestAStoreOfFormatVersion1IsResumed(t *testing.T) {
 	t.Parallel()
 	dir, sink := t.TempDir(), otlpsink.Start(t)
@@ -121,5 +121,6 @@ func TestAStoreOfFormatVersion1IsResumed(t *testing.T) {
 	c.Start().Until("the run is read", func() bool { return len(sink.Events(schema.EventCommandEnd)) > 0 && c.Metric("lag") == 0 })
 	c.Stop()
 	assert.EqualValues(t, 0, sink.Tally().Points+len(sink.Events(schema.EventCommandStart))+len(sink.Events(schema.EventConsole)))
+	assert.Len(t, sink.Events(schema.EventCommandEnd), 1)
 	assert.NotContains(t, c.Log(), "\twarn\t")
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 
 	"github.com/jobgpumonitor/jgm/internal/spool"
@@ -21,7 +22,30 @@ type state struct {
 	Version int `json:"version"`
 	// Retired tells that the run was over, and read to its end.
 	Retired bool               `json:"retired,omitempty"`
-	Files   map[string]*cursor `json:"files"`
+	Files   map[string]*cursor `json:"files,omitempty"`
+	// Whole stands in the store for those of a retired run's Files that ended in
+	// a line: size, time, the check's length and sum, and phase. It halves a
+	// database that grows with history and is mapped into memory.
+	Whole map[string][5]int64 `json:"whole,omitempty"`
+}
+
+func whole(n [5]int64) *cursor {
+	return &cursor{Offset: n[0], Size: n[0], Modified: n[1], Check: check{At: n[0] - n[2], Length: int(n[2]), Sum: uint32(n[3])}, Phase: phase(n[4])}
+}
+
+func (s state) encode() []byte {
+	if files := s.Files; s.Retired {
+		s.Files, s.Whole = map[string]*cursor{}, map[string][5]int64{}
+		for name, c := range files {
+			if n := [5]int64{c.Size, c.Modified, int64(c.Check.Length), int64(c.Check.Sum), int64(c.Phase)}; reflect.DeepEqual(c, whole(n)) {
+				s.Whole[name] = n
+			} else {
+				s.Files[name] = c
+			}
+		}
+	}
+	value, _ := json.Marshal(s) // Only numbers and strings.
+	return value
 }
 
 // cursor is how far one file has been read.
@@ -80,14 +104,18 @@ func decodeState(value []byte) (state, error) {
 	if s.Version != stateVersion {
 		return fresh, fmt.Errorf("their version is %d, not %d", s.Version, stateVersion)
 	}
+	if s.Files == nil {
+		s.Files = map[string]*cursor{}
+	}
+	for name, n := range s.Whole {
+		s.Files[name] = whole(n)
+	}
 	for _, c := range s.Files {
 		if c == nil || !c.valid() {
 			return fresh, errors.New("an offset is out of range")
 		}
 	}
-	if s.Files == nil {
-		s.Files = fresh.Files
-	}
+	s.Whole = nil
 	return s, nil
 }
 

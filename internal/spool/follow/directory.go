@@ -175,7 +175,14 @@ func (d *directory) read(ctx context.Context, root int, now time.Time) (more boo
 	}
 	var wg sync.WaitGroup
 	for range min(d.f.cfg.Readers-1, len(due)/runsPerReader) {
-		wg.Go(work)
+		select {
+		case d.f.extra <- struct{}{}:
+			wg.Go(func() {
+				work()
+				<-d.f.extra
+			})
+		default:
+		}
 	}
 	work()
 	wg.Wait()

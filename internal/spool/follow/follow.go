@@ -153,6 +153,8 @@ type Follower struct {
 	// bulk limits how many readers hold a large batch. The others go on with
 	// small ones, so none waits for a reader that hangs.
 	bulk chan struct{}
+	// extra limits the readers beyond each directory's first, as each holds a batch.
+	extra chan struct{}
 
 	mu      sync.Mutex
 	dirs    map[string]*directory
@@ -168,7 +170,7 @@ func New(cfg Config) *Follower {
 	if cfg.Warn == nil {
 		cfg.Warn = func(error) {}
 	}
-	f := &Follower{cfg: cfg, bulk: make(chan struct{}, 3), dirs: map[string]*directory{}}
+	f := &Follower{cfg: cfg, bulk: make(chan struct{}, 3), extra: make(chan struct{}, 2*cfg.Readers), dirs: map[string]*directory{}}
 	f.courier = &courier{f: f, parcels: make(chan *parcel)}
 	return f
 }

@@ -80,11 +80,16 @@ func FuzzLines(f *testing.F) {
 func FuzzState(f *testing.F) {
 	f.Add([]byte(`{"version":1,"files":{"a":{"offset":9,"check":{"at":1,"length":8},"holes":[{"from":0,"to":1,"nul":0}]}}}`))
 	f.Add([]byte(`{"version":1,"files":{"a":null}}`))
+	f.Add([]byte(`{"version":1,"retired":true,"files":{"a":{"offset":9,"size":12}},"whole":{"b":[90,7,8,123,2]}}`))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		s, _ := decodeState(value)
 		require.NotNil(t, s.Files)
 		for _, c := range s.Files {
 			require.True(t, c.valid())
 		}
+		again, err := decodeState(s.encode())
+		require.NoError(t, err)
+		require.Equal(t, s.encode(), again.encode())
+		require.Len(t, again.Files, len(s.Files))
 	})
 }

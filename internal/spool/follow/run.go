@@ -183,8 +183,13 @@ func (r *run) forget(f *Follower) {
 	r.setBacklog(f, 0)
 	f.count.runs.Add(-1)
 	f.count.files.Add(-int64(len(r.files)))
+	r.dismissObserver()
+}
+
+func (r *run) dismissObserver() {
 	if r.observer != nil {
 		r.observer.Close()
+		r.observer = nil
 	}
 }
 

@@ -2,7 +2,6 @@ package follow
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -174,6 +173,8 @@ func (rd *reader) settle(r *run, declined bool) {
 		return
 	}
 	r.gone = true
+	// Now, since a sweep's pass would else hold the stories of all its runs.
+	r.dismissObserver()
 	// Under claims the cursors are not ours to write, unless we have just read.
 	if f.cfg.Claim == nil || r.dirty {
 		r.state.Retired, r.dirty = true, true
@@ -204,7 +205,7 @@ func (rd *reader) flush(ctx context.Context) {
 	if len(rd.visited) > 0 {
 		states := make(map[Key][]byte, len(rd.visited))
 		for _, r := range rd.visited {
-			states[r.key()], _ = json.Marshal(r.state) // Only numbers and strings.
+			states[r.key()] = r.state.encode()
 			r.dirty = false
 		}
 		rd.deliver(ctx, states)

@@ -96,6 +96,14 @@ func record(b *testing.B) *corpus {
 	}
 }
 
+// inMemory returns a directory on tmpfs, so that the disk's speed is no part of a figure.
+func inMemory(b *testing.B) string {
+	dir, err := os.MkdirTemp("/dev/shm", "jgm-bench-")
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, os.RemoveAll(dir)) })
+	return dir
+}
+
 // job writes one run, in the directory of one of the users.
 type job struct {
 	*corpus
@@ -132,6 +140,16 @@ func (j *job) put(b *testing.B, signal spool.Signal, text []byte) string {
 	require.NoError(b, err)
 	j.bytes += len(text)
 	return path
+}
+
+// link gives the run the files of another.
+func (j *job) link(b *testing.B, other *job) {
+	from, to := spool.RunDir(other.root, other.id), spool.RunDir(j.root, j.id)
+	require.NoError(b, os.MkdirAll(to, 0o700))
+	for _, signal := range []spool.Signal{spool.Logs, spool.Metrics, spool.Traces} {
+		name := spool.File{Writer: "w", Signal: signal}.Name()
+		require.NoError(b, os.Link(filepath.Join(from, name), filepath.Join(to, name)))
+	}
 }
 
 // begin starts the run now, as a wrapper does.

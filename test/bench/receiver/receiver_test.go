@@ -1,8 +1,8 @@
 //go:build bench
 
 // Package receiver measures jgm-collector on site.yaml, sending to an OTLP/HTTP
-// endpoint on loopback. The runs are copies of a real job's lines, spread over
-// 100 users. CPU and memory are the collector process's own. JGM_BENCH_SCALE
+// endpoint on loopback. The runs are copies of a real job's lines, on tmpfs, spread
+// over 100 users. CPU and memory are the collector process's own. JGM_BENCH_SCALE
 // multiplies every size, and JGM_BENCH_PROFILE names a file for a CPU profile.
 package receiver
 
@@ -28,7 +28,7 @@ import (
 const (
 	patience = 30 * time.Minute
 	// window is how long a steady state is measured.
-	window = 30 * time.Second
+	window = 20 * time.Second
 	// latency is what the FUSE mount adds to each round trip.
 	latency = time.Millisecond
 )
@@ -71,7 +71,7 @@ func newTrial(b *testing.B, dir string) *trial {
 func (t *trial) await(events int) {
 	t.Within(patience, "every event has arrived", func() bool {
 		time.Sleep(250 * time.Millisecond)
-		return t.sink.Tally().Unique >= events
+		return t.sink.Tally().Events >= events
 	})
 	require.Zero(t.b, t.sink.Tally().Lost)
 }
@@ -101,13 +101,14 @@ func (t *trial) steady(during func()) {
 	callsAfter, tripsAfter := t.calls()
 	t.b.ReportMetric(100*(cpuAfter-cpu)/seconds, "%core")
 	t.report(float64(resident)/1e6, "MB-resident")
+	t.report(float64(t.Anonymous())/1e6, "MB-anonymous")
 	t.report((callsAfter-calls)/seconds, "calls/s")
 	t.report((tripsAfter-trips)/seconds, "trips/s")
 }
 
 // BenchmarkBacklog catches up on 200 runs of a quarter of an hour that ended an hour ago.
 func BenchmarkBacklog(b *testing.B) {
-	dir, lines := b.TempDir(), record(b)
+	dir, lines := inMemory(b), record(b)
 	var events, size int
 	for n := range scaled(b, 200) {
 		j := lines.job(dir, n)
@@ -134,8 +135,9 @@ func BenchmarkBacklog(b *testing.B) {
 	}
 }
 
-// BenchmarkIdle sends 100,000 finished runs of three files, and then watches
-// over them. The stock reader gets 10,000 files, and the FUSE mount 10,000 runs.
+// BenchmarkIdle sends 100,000 finished runs of three files, starts again, which
+// checks them all as a sweep does, and then watches over them. The stock reader
+// gets 10,000 files, and the FUSE mount 10,000 runs.
 func BenchmarkIdle(b *testing.B) {
 	lines := record(b)
 	for _, c := range []struct {
@@ -143,19 +145,29 @@ func BenchmarkIdle(b *testing.B) {
 		runs int
 	}{{"jgm", 100_000}, {"stock", 3_334}, {"jgm-fuse", 10_000}} {
 		b.Run(c.name, func(b *testing.B) {
-			dir, events, runs := b.TempDir(), 0, scaled(b, c.runs)
+			dir, runs := inMemory(b), scaled(b, c.runs)
 			for n := range runs {
-				j := lines.job(dir, n)
-				j.finished(b, 0, 72*time.Hour)
-				events += j.events
+				// Past 10,000 runs they are hard links, which take no room.
+				if j := lines.job(dir, n); n < 10_000 {
+					j.finished(b, 0, 72*time.Hour)
+				} else {
+					j.link(b, lines.job(dir, n%10_000))
+				}
 			}
 			t := newTrial(b, dir)
 			t.Start()
-			t.await(events)
+			t.await(2 * runs) // a start and an end
 			t.Within(patience, "all runs are let go", func() bool { return t.Metric("runs") <= 0 })
-			cpu, _ := t.Usage()
+			cpu, resident := t.Usage()
 			t.report(float64(runs), "runs")
 			t.report(cpu, "CPU-s-to-send")
+			t.report(float64(resident)/1e6, "MB-after-sending")
+			if c.name != "stock" {
+				t.Stop()
+				t.Start().Within(patience, "the sweep is over", func() bool { return t.Metric("fs_calls") > float64(runs) && t.Metric("lag") == 0 })
+				cpu, _ = t.Usage()
+				t.report(cpu, "CPU-s-to-sweep")
+			}
 			t.steady(func() { time.Sleep(window) })
 		})
 	}
@@ -173,7 +185,7 @@ func BenchmarkLive(b *testing.B) {
 		jobs int
 	}{{"jgm", 5_000}, {"jgm-fuse", 1_000}} {
 		b.Run(c.name, func(b *testing.B) {
-			dir, jobs := b.TempDir(), make([]*job, scaled(b, c.jobs))
+			dir, jobs := inMemory(b), make([]*job, scaled(b, c.jobs))
 			t := newTrial(b, dir)
 			t.Env = append(t.Env, "PATH="+slurm, "JOBS="+strconv.Itoa(len(jobs)), "SINCE="+strconv.FormatInt(time.Now().Unix(), 10))
 			for n := range jobs {
