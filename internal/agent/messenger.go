@@ -64,7 +64,8 @@ func (m *messenger) run(ctx context.Context) {
 	defer delivering.Wait()
 	delivering.Go(func() { n.Run(ctx) })
 	follow.New(follow.Config{
-		Dirs: []string{m.Root}, Store: state.Store{Dir: dir}, Sink: news{n, Me()}, Warn: m.warn, BatchBytes: batchBytes, Readers: readers,
+		Dirs: []string{m.Root}, Store: state.Store{Dir: dir}, Sink: news{n, Me()}, LogsOnly: true,
+		Warn: m.warn, BatchBytes: batchBytes, Readers: readers,
 	}).Run(ctx)
 }
 

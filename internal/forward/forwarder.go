@@ -63,7 +63,7 @@ func (f *Forwarder) Once(ctx context.Context) error {
 		}
 	}
 	for {
-		f.setBlocked(nil)
+		_ = f.setBlocked(nil)
 		_, err := f.follow(ctx, f.warnOfData).Once(ctx)
 		if ctx.Err() == nil && err != nil {
 			return err
@@ -131,7 +131,7 @@ func (f *Forwarder) follow(ctx context.Context, warn func(error)) *follow.Follow
 			}
 			if err != nil {
 				err = fmt.Errorf("cannot keep track of what is shipped: %w", err)
-				f.setBlocked(err)
+				_ = f.setBlocked(err)
 				if now := time.Now().Unix(); f.holders == nil && now/60 != warned.Swap(now)/60 {
 					warn(err)
 				}
