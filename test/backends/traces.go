@@ -22,7 +22,8 @@ func Jaeger(t testing.TB) Traces {
 	t.Helper()
 	query, intake := FreeAddress(t), FreeAddress(t)
 	cmd := exec.Command(build.Make(t, "_build/jaeger"), "--config", filepath.Join(build.Root(t), "test/backends/jaeger.yaml"))
-	cmd.Env = []string{"QUERY_ADDRESS=" + query, "OTLP_ADDRESS=" + intake}
+	// Jaeger would else send traces of its own to whatever listens on port 4317.
+	cmd.Env = []string{"QUERY_ADDRESS=" + query, "OTLP_ADDRESS=" + intake, "OTEL_TRACES_SAMPLER=always_off"}
 	return Traces{start(t, cmd, query, "/api/services"), "http://" + intake}
 }
 

@@ -70,6 +70,15 @@ func TestSlurmJobsReachPrometheusAndJaeger(t *testing.T) {
 		})
 	})
 
+	t.Run("so does an Xid", func(t *testing.T) {
+		jobs.BreakGPU()
+		workload.Eventually(t, func(t *assert.CollectT) {
+			alerts, err := metrics.At(`ALERTS{alertname="JgmGPUFault", alertstate="firing", host_name="n2", error_type="xid_79"}`, time.Now())
+			require.NoError(t, err)
+			assert.Len(t, alerts, 1)
+		})
+	})
+
 	t.Run("alert rules read metrics that exist", func(t *testing.T) {
 		workload.Eventually(t, func(t *assert.CollectT) {
 			body, err := metrics.Get("/api/v1/label/__name__/values", nil)
@@ -97,6 +106,7 @@ func wholeTrace(t *assert.CollectT, jaeger backends.Traces, run schema.RunID) ma
 	require.Len(t, kinds[schema.SpanQueue], 1)
 	root := kinds[schema.SpanJob][0]
 	assert.Empty(t, root.Parent)
+	assert.GreaterOrEqual(t, kinds[schema.SpanQueue][0].End.Sub(root.Start), time.Second, "the job was told to wait")
 	for _, child := range slices.Concat(kinds[schema.SpanQueue], kinds[schema.SpanCommand]) {
 		assert.Equal(t, root.ID, child.Parent, child.Name)
 		assert.WithinRange(t, child.Start, root.Start, root.End, child.Name)

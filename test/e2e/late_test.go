@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/hex"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/jobgpumonitor/jgm/schema"
 	"github.com/jobgpumonitor/jgm/test/backends"
 	"github.com/jobgpumonitor/jgm/test/workload"
 )
@@ -66,9 +66,9 @@ func TestLateData(t *testing.T) {
 					require.NoError(t, err)
 					require.Len(t, lines, 1)
 					assert.Equal(t, "hello from "+name, lines[0]["_msg"])
-					trace, err := hex.DecodeString(lines[0]["trace_id"])
+					run, err := schema.ParseRunID(lines[0]["jgm.run.id"])
 					require.NoError(t, err)
-					spans, err := jaeger.Trace([16]byte(trace))
+					spans, err := jaeger.Trace(run.TraceID(lines[0]["user.name"]))
 					require.NoError(t, err)
 					require.Len(t, spans, 2, "the job and its command")
 					assert.WithinDuration(t, then, spans[0].Start, time.Hour)
@@ -78,6 +78,13 @@ func TestLateData(t *testing.T) {
 			arrives("first", 0)
 			require.NoError(t, os.Rename(late, filepath.Join(site, "late")))
 			arrives("late", 3*day)
+			if overlay == "prometheus.yaml" {
+				workload.Eventually(t, func(t *assert.CollectT) {
+					refused, err := metrics.At("otelcol_jgm_file_refused_lines > 0", time.Now())
+					require.NoError(t, err)
+					assert.Len(t, refused, 1, "the ancient run is counted")
+				})
+			}
 			runJob(t, filepath.Join(site, "late"), "next")
 			arrives("next", 0)
 		})

@@ -39,6 +39,8 @@ type Workload struct {
 	Killed schema.RunID
 	// Running holds a busy and an idle GPU, and Waiting is never started.
 	Running, Waiting schema.RunID
+
+	driver *nvml.Driver
 }
 
 // New starts the lab, with no jobs yet.
@@ -62,7 +64,12 @@ func New(t *testing.T) *Workload {
 	require.NoError(t, err)
 	alice.Write("demo.py", string(example))
 	alice.Run("mkdir", "-m", "700", alice.Path("jgm"))
-	return &Workload{Alice: alice, Since: time.Now().Add(-2 * time.Second)}
+	return &Workload{Alice: alice, Since: time.Now().Add(-2 * time.Second), driver: driver}
+}
+
+// BreakGPU makes the busy card of Running report that it fell off the bus.
+func (w *Workload) BreakGPU() {
+	w.driver.UpdateHost("n2", func(m *nvml.Machine) { m.Cards[0].Xids = []int{79} })
 }
 
 // CollectorEnv lets a collector see the lab and alice's directory.
@@ -83,12 +90,12 @@ func (w *Workload) Run(t *testing.T) {
 	w.Running = submit("serve", "exec jgm run -- sleep 600", "--gres=gpu:2", "--nodelist=n2")
 	w.Waiting = submit("later", "true", "--hold")
 	w.Killed = submit("doomed", `jgm run -- echo prepared
-jgm run -- sh -c 'jgm emit stage name=fit; sleep 3; touch doomed; sleep 600'`)
+jgm run -- sh -c 'jgm emit stage name=fit; sleep 3; touch doomed; sleep 600'`, "--begin=now+2")
 	w.Broken = submit("broken", `exec jgm run -- python3 -c '
 import jobgpumonitor
 jobgpumonitor.log(loss=float("nan"), step=1)
 raise FloatingPointError("the gradient overflowed")'`)
-	w.Trained = submit("train", "exec jgm run -- python3 demo.py --seconds 6", "--gres=gpu:2", "--nodelist=n1", "--dependency=afterany:"+w.Broken.Job)
+	w.Trained = submit("train", "exec jgm run -- python3 demo.py --seconds 6", "--gres=gpu:2", "--nodelist=n1", "--begin=now+2")
 
 	lab.Until(t, "the doomed job is in its stage", func() (string, bool) {
 		_, err := os.Stat(w.Alice.Path("doomed"))
