@@ -1,6 +1,7 @@
 package python_test
 
 import (
+	"cmp"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/jobgpumonitor/jgm/schema"
 	"github.com/jobgpumonitor/jgm/test/build"
 	"github.com/jobgpumonitor/jgm/test/conform"
+	"github.com/jobgpumonitor/jgm/test/recorded"
 )
 
 func (j *job) runTestdata(name string) outcome {
@@ -42,8 +44,11 @@ func TestADataLoaderFailsOnOneOfTwoStartedRanks(t *testing.T) {
 	assert.NotContains(t, got.stderr, "jobgpumonitor/", "no frame of ours is in a traceback")
 	assert.Equal(t, map[string]any{"rank": 0.0, "torch": 2.0, "numpy": 0.5}, j.lastValues())
 
+	// Each process has a connection of its own, so only the times are in order.
+	exceptions := j.events(schema.EventException)
+	slices.SortFunc(exceptions, func(a, b recorded.Event) int { return cmp.Compare(a.Timestamp(), b.Timestamp()) })
 	var failures []string
-	for _, e := range j.events(schema.EventException) {
+	for _, e := range exceptions {
 		if e.Attr(schema.Rank) == int64(1) {
 			failures = append(failures, e.Attr(schema.ExceptionOrigin).(string)+" "+e.Body().Str())
 		}
