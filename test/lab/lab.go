@@ -64,7 +64,10 @@ func running(t testing.TB, kind, dir string) *Cluster {
 // slurm.conf, and stops it afterwards. It takes about ten seconds.
 func PrivateSlurm(t testing.TB, conf ...string) *Cluster {
 	t.Helper()
-	return private(t, "slurm", "LAB_PORT="+strconv.Itoa(freePorts()),
+	port := freePorts()
+	// All labs' nodes are one machine, where a sampler would take another lab's job for its own of that id.
+	conf = append([]string{"FirstJobId=" + strconv.Itoa(100*port)}, conf...)
+	return private(t, "slurm", "LAB_PORT="+strconv.Itoa(port),
 		"LAB_CGROUP="+os.Getenv("LAB_CGROUP"), "LAB_SLURM_CONF="+strings.Join(conf, "\n"))
 }
 
@@ -90,7 +93,9 @@ func private(t testing.TB, kind string, env ...string) *Cluster {
 	}
 	t.Cleanup(func() {
 		run("down")
-		require.NoError(t, os.RemoveAll(dir))
+		if !t.Failed() {
+			require.NoError(t, os.RemoveAll(dir))
+		}
 	})
 	run("up")
 	return running(t, kind, dir)
