@@ -25,7 +25,7 @@ var ErrNotFound = errors.New("no run")
 //	""                  the attempts of the newest job
 //	4242, lab/4242      a job's attempts, or all the tasks of an array
 //	lab/4242/1          one run
-//	train               the newest job of that name
+//	train               the newest job or array of that name
 //	./folder            the run whose files are there
 //
 // The start of a generated id will do. A job that left no files comes from the scheduler alone.
@@ -198,11 +198,15 @@ func (s *Store) findNewest(ctx context.Context, jobs []*job, name string) ([]Run
 				newest = p
 			}
 		}
-		if newest != nil {
-			runs, err := s.findJob(ctx, newest.Cluster, newest.JobID)
-			if runs = slices.DeleteFunc(runs, func(r Run) bool { return r.JobID != newest.JobID }); len(runs) > 0 || err != nil {
-				return runs, err
-			}
+		if newest == nil {
+			continue
+		}
+		if array, task, _ := strings.Cut(newest.JobID, "_"); name != "" && sched.IsNumber(task) {
+			return s.findJob(ctx, newest.Cluster, array) // its tasks share the name
+		}
+		runs, err := s.findJob(ctx, newest.Cluster, newest.JobID)
+		if runs = slices.DeleteFunc(runs, func(r Run) bool { return r.JobID != newest.JobID }); len(runs) > 0 || err != nil {
+			return runs, err
 		}
 	}
 	where := s.Dirs[0]

@@ -130,6 +130,14 @@ func TestNames(t *testing.T) {
 	}
 }
 
+func TestAnArraysNameStandsForAllItsTasks(t *testing.T) {
+	s := newSite(t)
+	s.killed("lab", "7_1", 0)
+	s.killed("lab", "7_2", 0)
+	assert.Len(t, s.find("train"), 2)
+	assert.Len(t, s.find(""), 1, "with no name, the newest run")
+}
+
 func TestSchedulerIsAskedOnlyForWhatTheFilesLack(t *testing.T) {
 	s := newSite(t, ended("1", schema.OutcomeCancelled))
 	run := s.killed("lab", "1", 0)
