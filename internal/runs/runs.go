@@ -112,14 +112,6 @@ func (s *Store) warn(err error) {
 	}
 }
 
-// Load returns the story of one run from its files alone. It reports false when there are none.
-func (s *Store) Load(id schema.RunID) (Run, bool) {
-	r := s.read(id)
-	run := r.run(s.now())
-	s.release(r, run.State)
-	return run, len(r.offsets) > 0
-}
-
 // LoadFolder returns the story that the files in one folder tell, wherever it lies.
 func LoadFolder(dir string, opts story.Options, now time.Time) (Run, error) {
 	r, err := folderReader(dir, opts)

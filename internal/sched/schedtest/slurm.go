@@ -43,9 +43,6 @@ func (s *Slurm) Run(ctx context.Context, c sched.Command) (string, error) {
 	return out, err
 }
 
-// Show is the key in Outputs for nodes, partitions or reservations.
-func Show(kind string) string { return "scontrol --all --details --oneliner show " + kind }
-
 func render(rows []sched.Fields, format, delimiter string) string {
 	var out strings.Builder
 	columns := strings.Split(format, ",")
