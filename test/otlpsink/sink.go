@@ -6,11 +6,13 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,6 +53,8 @@ type Sink struct {
 	// URL is the base, to which clients add /v1/logs, /v1/metrics and /v1/traces.
 	URL string
 
+	connections atomic.Int64 // that are open
+
 	mu       sync.Mutex
 	script   func(Request) Reply
 	next     []Reply
@@ -68,7 +72,11 @@ type Sink struct {
 // Start starts a sink that accepts everything, until the test ends.
 func Start(t testing.TB) *Sink {
 	s := &Sink{writers: map[string]*sequences{}}
-	server := httptest.NewServer(http.HandlerFunc(s.serve))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		s.connections.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
+	}
+	server.Start()
 	t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()

@@ -17,7 +17,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -88,30 +87,29 @@ func TestAHundredKills(t *testing.T) {
 	// A batch holds 256 KiB of text.
 	batch := events * (256<<10/len(otlpsink.NewSource("", "0", "w").Line(events)) + 1)
 	random, duringCatchUp := rand.New(rand.NewPCG(3, 4)), 0
-	var requests atomic.Int64
-	u.sink.Script(func(otlpsink.Request) otlpsink.Reply { requests.Add(1); return otlpsink.Reply{} })
+	crashes := u.sink.ExpectCrashes()
 	for kill := range 100 {
 		for _, source := range u.sources {
 			source.Write(t, 3, events)
 		}
-		before, p := requests.Load(), u.agent()
+		before, p := crashes.Report().Requests, u.agent()
 		// One kill in five falls into the start, and the others around a delivery.
 		if kill%5 != 0 {
-			for deadline := time.Now().Add(time.Minute); requests.Load() == before; time.Sleep(200 * time.Microsecond) {
+			for deadline := time.Now().Add(time.Minute); crashes.Report().Requests == before; time.Sleep(200 * time.Microsecond) {
 				require.True(t, time.Now().Before(deadline), "nothing is sent after %d kills: %s", kill, p.Log())
 			}
 		}
 		time.Sleep(time.Duration(random.ExpFloat64() * float64(10*time.Millisecond)))
 		p.Kill()
-		tally := u.sink.Tally()
-		require.LessOrEqual(t, tally.Repeated, kill*batch)
-		if tally.Unique < 6*300*events {
+		crashes.Crashed()
+		if u.sink.Tally().Unique < 6*300*events {
 			duringCatchUp++
 		}
 	}
 	u.agent()
 	repeats := u.repeats()
-	assert.LessOrEqual(t, repeats, 100*batch)
+	assert.Zero(t, crashes.Report().Unexcused)
+	assert.LessOrEqual(t, crashes.Report().Largest, batch)
 	assert.Positive(t, duringCatchUp)
 	t.Logf("%d events, %d repeated; a batch is at most %d; %d kills fell into the catch-up", u.sink.Tally().Unique, repeats, batch, duringCatchUp)
 }

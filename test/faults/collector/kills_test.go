@@ -5,7 +5,6 @@ package collector
 import (
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,29 +23,28 @@ func TestAHundredKills(t *testing.T) {
 	}
 	// A batch holds 1 MiB of text.
 	batch := events * (1<<20/len(otlpsink.NewSource("", "0", "w").Line(events)) + 1)
-	random, repeated := rand.New(rand.NewPCG(1, 2)), 0
-	var asked atomic.Int64
-	s.sink.Script(func(otlpsink.Request) otlpsink.Reply { asked.Add(1); return otlpsink.Reply{} })
+	random, crashes := rand.New(rand.NewPCG(1, 2)), s.sink.ExpectCrashes()
 	for kill := range 100 {
 		for _, source := range s.sources {
 			source.Write(t, 3, events)
 		}
-		before := asked.Load()
+		before := crashes.Report().Requests
 		s.Start()
 		// Most kills fall around a delivery, and the others into the start.
-		for deadline := time.Now().Add(time.Minute); kill%5 != 0 && asked.Load() == before; time.Sleep(200 * time.Microsecond) {
+		for deadline := time.Now().Add(time.Minute); kill%5 != 0 && crashes.Report().Requests == before; time.Sleep(200 * time.Microsecond) {
 			require.True(t, time.Now().Before(deadline), "nothing is sent after %d kills", kill)
 		}
-		time.Sleep(time.Duration(random.ExpFloat64() * float64(4*time.Millisecond)))
+		time.Sleep(time.Duration(random.ExpFloat64() * float64(15*time.Millisecond)))
 		if kill%5 == 0 {
 			time.Sleep(time.Duration(random.Int64N(int64(100 * time.Millisecond))))
 		}
 		s.Kill()
-		repeated = s.sink.Tally().Repeated
-		require.LessOrEqual(t, repeated, kill*batch)
+		crashes.Crashed()
 	}
 	s.Start()
-	tally := s.all()
-	assert.LessOrEqual(t, tally.Repeated-repeated, 2*batch)
+	tally, seen := s.all(), crashes.Report()
+	assert.Zero(t, seen.Unexcused)
+	assert.LessOrEqual(t, seen.Largest, batch)
+	assert.Greater(t, seen.Requests, 100, "some lives were long enough to store their place")
 	t.Logf("%d events, %d repeated; a batch is at most %d", tally.Unique, tally.Repeated, batch)
 }
