@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,9 @@ func schedulerView[T any](cmd *cobra.Command, write func(io.Writer, view.Screen,
 		s, err := localScheduler()
 		if err != nil {
 			return err
+		}
+		if flags.watch == 0 {
+			debug.SetGCPercent(400) // nearly all that one view allocates is in use until it is printed
 		}
 		if out := cmd.OutOrStdout(); flags.json && flags.watch == 0 && !view.IsTerminal(out) {
 			// Indenting a large cluster's jobs takes longer than reading them.

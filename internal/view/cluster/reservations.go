@@ -80,7 +80,12 @@ func LoadReservations(ctx context.Context, s sched.Scheduler, user string, now t
 
 func (v *Reservations) findBlocked(ctx context.Context, s sched.Scheduler, user string, list []sched.Reservation) error {
 	queue, err := s.Queue(ctx, sched.Filter{User: user})
-	waiting := slices.DeleteFunc(queue.Jobs, func(j sched.Job) bool { return j.State != schema.StatePending })
+	var waiting []*sched.Job
+	for i := range queue.Jobs {
+		if j := &queue.Jobs[i]; j.State == schema.StatePending {
+			waiting = append(waiting, j)
+		}
+	}
 	if len(waiting) == 0 {
 		return err
 	}
@@ -89,8 +94,9 @@ func (v *Reservations) findBlocked(ctx context.Context, s sched.Scheduler, user 
 		return err
 	}
 	plan := newCalendar(nodes, list, v.Time)
-	for _, j := range sched.Merge(waiting, nil) {
-		blockers, fits := plan.blockers(&j)
+	slices.SortFunc(waiting, sched.CompareJobs)
+	for _, j := range waiting {
+		blockers, fits := plan.blockers(j)
 		for _, i := range blockers {
 			r := &v.Reservations[i]
 			r.Blocks = append(r.Blocks, Blocked{j.ID, j.Name, int64(j.TimeLimit.Seconds()), int64(fits.Seconds())})
