@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,24 +31,28 @@ type result struct {
 	dir     string
 }
 
-func run(b *testing.B, args ...string) result {
+func run(b *testing.B, args ...string) result { return start(b, args...)() }
+
+func start(b *testing.B, args ...string) (wait func() result) {
 	r := result{dir: b.TempDir()}
-	var stderr bytes.Buffer
+	var stdout, stderr bytes.Buffer
 	cmd := exec.Command("env", args...)
-	cmd.Dir, cmd.Stderr = r.dir, &stderr
+	cmd.Dir, cmd.Stdout, cmd.Stderr = r.dir, &stdout, &stderr
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + r.dir, "JGM_DIR=" + r.dir,
 		"WANDB_MODE=offline", "WANDB_ERROR_REPORTING=false", "WANDB_SILENT=true",
 	}
-	out, err := cmd.Output()
-	require.NoError(b, err, stderr.String())
-	for word := range strings.FieldsSeq(string(out)) {
-		x, err := strconv.ParseFloat(word, 64)
-		require.NoError(b, err)
-		r.printed = append(r.printed, x)
+	require.NoError(b, cmd.Start())
+	return func() result {
+		require.NoError(b, cmd.Wait(), "%s", &stderr)
+		for word := range strings.FieldsSeq(stdout.String()) {
+			x, err := strconv.ParseFloat(word, 64)
+			require.NoError(b, err)
+			r.printed = append(r.printed, x)
+		}
+		r.cpu = (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+		return r
 	}
-	r.cpu = (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
-	return r
 }
 
 func script(b *testing.B, name string) string {
@@ -87,33 +92,46 @@ func BenchmarkLog(b *testing.B) {
 	})
 }
 
-// BenchmarkTrainingLoop runs 150 steps of pure computation, some 10 ms each, with
-// a tqdm bar and a log() of five floats per step: unwrapped and wrapped in turn,
-// nine times. It compares the fastest of each, which other load disturbs least.
-// "noise" is how far the second fastest unwrapped run is from the fastest.
-// Steadier are the CPU times, as shares of the computation's: "on-thread" is what
-// the hooks add to the loop's own thread, and "in-wrapper" what jgm uses meanwhile,
-// which slows the loop only if it has no other core.
+// BenchmarkTrainingLoop runs some 5 s of pure computation, in steps of some 10 or
+// 100 ms, with a tqdm bar and a log() of five floats per step. A shared machine's
+// speed drifts by more than jgm costs, so an unwrapped and a wrapped loop run at
+// once on one core, and their CPU times are compared: "slower" counts the wrapper
+// too, as in a job with no core to spare, and "spread" is the standard error of
+// that mean of seven. Of the cost, "on-thread" is what the hooks add to the loop's
+// own thread, and "in-wrapper" what jgm uses, each as a share of the computation.
 func BenchmarkTrainingLoop(b *testing.B) {
 	if exec.Command(python, "-c", "import tqdm").Run() != nil {
 		b.Skip("set JGM_TEST_PYTHON to a Python that has tqdm")
 	}
-	source := "PYTHONPATH=" + filepath.Join(build.Root(b), "wrapper/python/src")
-	const wall, computing, reporting, parent = 0, 1, 2, 3
-	var bare, wrapped, thread, wrapper []float64
-	for range 9 {
-		without := run(b, source, "PYTHONDONTWRITEBYTECODE=1", python, script(b, "loop.py")).printed
-		with := run(b, build.Jgm(b), "run", "--", python, script(b, "loop.py")).printed
-		bare, wrapped = append(bare, without[wall]), append(wrapped, with[wall])
-		thread = append(thread, with[reporting]/with[computing]-without[reporting]/without[computing])
-		wrapper = append(wrapper, with[parent]/with[computing])
+	const rounds = 7
+	const computing, reporting, parent = 0, 1, 2
+	source, jgm := "PYTHONPATH="+filepath.Join(build.Root(b), "wrapper/python/src"), build.Jgm(b)
+	for _, ms := range []int{10, 100} {
+		b.Run(fmt.Sprintf("step=%dms", ms), func(b *testing.B) {
+			loop := []string{python, script(b, "loop.py"), strconv.Itoa(5000 / ms)}
+			var slower, thread, wrapper []float64
+			for range rounds {
+				unwrapped := start(b, append([]string{source, "PYTHONDONTWRITEBYTECODE=1", "taskset", "-c", "0"}, loop...)...)
+				with := run(b, append([]string{"taskset", "-c", "0", jgm, "run", "--"}, loop...)...).printed
+				without := unwrapped().printed
+				slower = append(slower, (with[computing]+with[reporting]+with[parent])/(without[computing]+without[reporting])-1)
+				thread = append(thread, with[reporting]/with[computing]-without[reporting]/without[computing])
+				wrapper = append(wrapper, with[parent]/with[computing])
+			}
+			var mean, variance float64
+			for _, x := range slower {
+				mean += x / rounds
+			}
+			for _, x := range slower {
+				variance += (x - mean) * (x - mean) / (rounds - 1)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(100*mean, "%-slower")
+			b.ReportMetric(100*math.Sqrt(variance/rounds), "%-spread")
+			b.ReportMetric(100*median(thread), "%-on-thread")
+			b.ReportMetric(100*median(wrapper), "%-in-wrapper")
+		})
 	}
-	slices.Sort(bare)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(100*(slices.Min(wrapped)/bare[0]-1), "%-slower")
-	b.ReportMetric(100*(bare[1]/bare[0]-1), "%-noise")
-	b.ReportMetric(100*median(thread), "%-on-thread")
-	b.ReportMetric(100*median(wrapper), "%-in-wrapper")
 }
 
 // BenchmarkPythonStart starts an empty Python 60 times under one wrapper, with

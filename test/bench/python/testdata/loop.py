@@ -1,10 +1,11 @@
-"""Runs a CPU-bound loop, and prints four times in seconds.
+"""loop.py STEPS: does a fixed computation in that many steps, and prints three CPU times.
 
-They are its wall time, the CPU time of its computation, that of its reporting,
-and that of the parent process meanwhile.
+They are the seconds of the computation, of its reporting, and of the parent
+process meanwhile.
 """
 
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -19,13 +20,13 @@ def parent_time():
 
 
 parent, computing = parent_time(), 0
-start, cpu = time.perf_counter(), time.thread_time()
-bar = trange(150)
+steps, cpu = int(sys.argv[1]), time.thread_time()
+bar = trange(steps)
 for step in bar:
     computing -= time.thread_time()
-    loss = sum(i * i % 7 for i in range(200_000)) / (step + 1)
+    loss = sum(i * i % 7 for i in range(100_000_000 // steps)) / (step + 1)
     computing += time.thread_time()
     bar.set_postfix(loss=loss, refresh=False)
     log(loss=loss, acc=1 / loss, lr=0.1, grad=loss / 3, ppl=loss / 7, step=step)
 reporting = time.thread_time() - cpu - computing
-print(time.perf_counter() - start, computing, reporting, parent_time() - parent)
+print(computing, reporting, parent_time() - parent)
