@@ -29,6 +29,8 @@ const (
 	patience = 30 * time.Minute
 	// window is how long a steady state is measured.
 	window = 20 * time.Second
+	// idleWindow is long enough to hold the receiver's look for jobs without a marker.
+	idleWindow = time.Minute
 	// latency is what the FUSE mount adds to each round trip.
 	latency = time.Millisecond
 )
@@ -165,10 +167,11 @@ func BenchmarkIdle(b *testing.B) {
 			if c.name != "stock" {
 				t.Stop()
 				t.Start().Within(patience, "the sweep is over", func() bool { return t.Metric("fs_calls") > float64(runs) && t.Metric("lag") == 0 })
+				time.Sleep(idleWindow) // each folder is listed once more, before its time is trusted
 				cpu, _ = t.Usage()
 				t.report(cpu, "CPU-s-to-sweep")
 			}
-			t.steady(func() { time.Sleep(window) })
+			t.steady(func() { time.Sleep(idleWindow) })
 		})
 	}
 }
