@@ -21,7 +21,8 @@ lint:
 test-race: all
 	CGO_ENABLED=1 go test -race -timeout 40m ./...
 
+# A finding names an input under testdata/. A bare "context deadline exceeded" is Go's own, as the time runs out.
 fuzz:
-	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | sed 's|/[^/]*:func | |' | while read -r dir name; do \
-		echo "$$name in $$dir"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $$dir || exit; \
-	done
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' . | sed 's|/[^/]*:func | |' | { status=0; while read -r dir name; do \
+		echo "$$name in $$dir"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $$dir || status=1; \
+	done; exit $$status; }
