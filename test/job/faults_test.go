@@ -39,7 +39,7 @@ func TestAnUnusableDirectoryCostsOneWarning(t *testing.T) {
 	t.Run("read-only", func(t *testing.T) {
 		t.Parallel()
 		s := newShell(t, "JGM_DIR=disk/jgm")
-		requireOneWarning(t, s.run(withSmallDisk(s, "mount -o remount,ro disk; "+job)), "read-only")
+		requireOneWarning(t, s.run(withSmallDisk(s, "mount -o remount,bind,ro disk; "+job)), "read-only")
 	})
 	t.Run("full", func(t *testing.T) {
 		t.Parallel()
