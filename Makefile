@@ -22,9 +22,11 @@ all: cli bin/jgm-collector
 
 cli: bin/jgm bin/jgm-nvml
 
-# Go knows best what is out of date, and leaves a program alone when nothing is.
+# Go knows best what is out of date. It touches even a program that is not,
+# which `jgm agent install` would take for an upgrade.
 bin/jgm: FORCE
-	go build $(JGM_FLAGS) -o $@ ./cmd/jgm
+	go build $(JGM_FLAGS) -o _build/cli/jgm ./cmd/jgm
+	@cmp -s _build/cli/jgm $@ || install -D _build/cli/jgm $@
 
 # nvml.h marks as deprecated much that go-nvml binds.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
